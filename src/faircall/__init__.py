@@ -1,0 +1,44 @@
+"""Define a language model's decision once; measure it, improve it and run it in production."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from faircall.core.case import Case as Case
+    from faircall.core.errors import DecisionError as DecisionError
+    from faircall.core.errors import FaircallError as FaircallError
+    from faircall.core.errors import InputError as InputError
+    from faircall.core.verdict import Trial as Trial
+    from faircall.core.verdict import Verdict as Verdict
+    from faircall.models.model import Model as Model
+    from faircall.running.decision import Decision as Decision
+    from faircall.running.decision import load as load
+    from faircall.running.evaluation import aevaluate as aevaluate
+    from faircall.running.evaluation import evaluate as evaluate
+    from faircall.running.evaluation import load_run as load_run
+    from faircall.running.run import Run as Run
+    from faircall.store.store import Store as Store
+
+# Each name is imported when first used, which keeps the command line quick to start.
+_HOMES = {
+    "core.case": ["Case"],
+    "core.errors": ["DecisionError", "FaircallError", "InputError"],
+    "core.verdict": ["Trial", "Verdict"],
+    "models.model": ["Model"],
+    "running.decision": ["Decision", "load"],
+    "running.evaluation": ["aevaluate", "evaluate", "load_run"],
+    "running.run": ["Run"],
+    "store.store": ["Store"],
+}
+if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"faircall.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'faircall' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""Plain types and errors, without I/O."""

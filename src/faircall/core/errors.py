@@ -1,0 +1,64 @@
+"""The errors that faircall raises."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+# After one of these, every other case would fail the same way.
+FATAL_KINDS = frozenset({"auth", "billing", "unknown_model", "unreachable", "budget"})
+
+
+class FaircallError(Exception):
+    """The base of every error that faircall raises on purpose."""
+
+
+class InputError(FaircallError, ValueError):
+    """A file, an argument or the set-up is wrong. The message gives place, cause and remedy."""
+
+
+class StoreError(FaircallError):
+    """The store cannot be read or written."""
+
+
+class DecisionError(FaircallError):
+    """The model gave no verdict. `kind` says why, and `reply` keeps what it did send."""
+
+    def __init__(self, kind: str, message: str, reply: str | None = None) -> None:
+        super().__init__(kind, message, reply)
+        self.kind = kind
+        self.message = message
+        self.reply = reply
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def fatal(self) -> bool:
+        return self.kind in FATAL_KINDS
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def listing(words: Iterable[object], last: str = "or") -> str:
+    """Join words as a sentence does: "a, b or c"."""
+    *most, final = [str(word) for word in words] or ["nothing"]
+    return f"{', '.join(most)} {last} {final}" if most else final
+
+
+def excerpt(text: str, limit: int = 80) -> str:
+    """The start of `text`, on one line."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f'{feature} needs the "{extra}" extra. Install it with: pip install "faircall[{extra}]" '
+        f'(in a checkout: pip install ".[{extra}]")'
+    )

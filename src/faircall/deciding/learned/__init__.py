@@ -1,0 +1,1 @@
+"""The learned classifier: sentence embeddings and character n-grams under linear heads."""

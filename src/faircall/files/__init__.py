@@ -1,0 +1,1 @@
+"""Definitions and cases on disk."""

@@ -1,0 +1,51 @@
+"""What is wrong with a set of cases, found before any model is called."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from faircall.core.answers import is_right, shown
+from faircall.core.case import Answer, Case
+from faircall.core.definition import ASK, Definition
+from faircall.core.errors import excerpt
+
+_MOST_NAMED = 5
+
+
+@dataclass
+class Audit:
+    count: int
+    labelled: int
+    expects_questions: bool
+    contradicted: set[str]
+    """The fingerprints of texts that stand more than once, with different labels."""
+    warnings: list[str]
+
+
+def audit(definition: Definition, cases: Iterable[Case]) -> Audit:
+    found = Audit(0, 0, False, set(), [])
+    answers: dict[Answer, Answer] = {}
+    first_label: dict[int, Answer] = {}
+    for case in cases:
+        found.count += 1
+        if case.expected is None:
+            continue
+        found.labelled += 1
+        found.expects_questions |= (ASK,) in (case.expected, *case.also_ok)
+        answer, fingerprint = answers.setdefault(case.expected, case.expected), case.fingerprint
+        earlier = first_label.setdefault(int(fingerprint, 16), answer)
+        if earlier != answer and not is_right(definition, case, earlier):
+            if fingerprint not in found.contradicted and len(found.contradicted) < _MOST_NAMED:
+                found.warnings.append(
+                    f'Contradictory duplicates: "{excerpt(case.text, 60)}" is labelled both '
+                    f"{shown(definition, earlier)} and {shown(definition, answer)} ({case.id})."
+                )
+            found.contradicted.add(fingerprint)
+    if (more := len(found.contradicted) - _MOST_NAMED) > 0:
+        found.warnings.append(f"{more} more texts have contradictory duplicates.")
+    if len(answers) == 1 and found.labelled > 1:
+        found.warnings.append(
+            f"Only one class: every labelled case expects {shown(definition, next(iter(answers)))}, "
+            "so some figures are undefined, and a constant answer would score perfectly."
+        )
+    found.expects_questions &= definition.shape == "tools"
+    return found

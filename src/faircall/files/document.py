@@ -1,0 +1,98 @@
+"""The keys of a definition file, and their types."""
+
+import difflib
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from faircall.core.definition import (
+    Cascade,
+    CaseSource,
+    GuardPolicy,
+    ModelSpec,
+    ReplyFormat,
+    Strict,
+)
+from faircall.core.errors import InputError, listing
+
+T = TypeVar("T")
+
+
+class Included(Strict, frozen=True):
+    file: str
+
+
+class Rule(Strict, frozen=True):
+    """A flag that is raised without a model, by any of some terms or by a regular expression."""
+
+    description: str = ""
+    terms: list[str | int] = []
+    pattern: str | None = None
+
+
+class ToolEntry(Strict, frozen=True):
+    description: str = ""
+    parameters: dict[str, Any] | None = None
+
+
+class Document(Strict, frozen=True, kw_only=True):
+    """A faircall definition. Give exactly one of scale, choice, flags and tools."""
+
+    model: str | ModelSpec = "local"
+    instructions: str | Included = ""
+    inputs: list[str] = msgspec.field(default_factory=lambda: ["input"])
+    scale: dict[str, str | None] | None = None
+    choice: dict[str, str | None] | list[str | int | bool] | None = None
+    flags: dict[str, str | Rule | None] | list[str] | None = None
+    tools: dict[str, str | ToolEntry] | list[dict[str, Any]] | None = None
+    words: list[str] = []
+    extras: dict[str, str] = {}
+    reason: bool | None = None
+    examples: list[dict[str, Any]] = []
+    template: str | Included | None = None
+    reply: ReplyFormat = ReplyFormat()
+    thresholds: dict[str, float] = {}
+    follow_up: bool | str | dict[str, Any] | None = None
+    argument_judge: bool | str | dict[str, Any] = False
+    cases: str | CaseSource | None = None
+    require: dict[str, str] = {}
+    guard: GuardPolicy = GuardPolicy()
+    cascade: Cascade | None = None
+
+
+_PARTS: dict[str, type[Strict]] = {
+    "": Document,
+    "model": ModelSpec,
+    "instructions": Included,
+    "template": Included,
+    "flags": Rule,
+    "tools": ToolEntry,
+    "reply": ReplyFormat,
+    "cases": CaseSource,
+    "guard": GuardPolicy,
+    "cascade": Cascade,
+}
+_PLAIN_TYPES = {"str": "text", "int": "a whole number", "float": "a number", "array": "a list"}
+_PLAIN_TYPES |= {"bool": "true or false", "object": "a mapping", "null": "nothing"}
+
+
+def checked(document: Any) -> Document:
+    if not isinstance(document, dict):
+        raise InputError("a definition is a mapping of keys, such as `instructions` and `scale`.")
+    try:
+        return msgspec.convert({k: v for k, v in document.items() if v is not None}, Document)
+    except msgspec.ValidationError as error:
+        problem, _, at = str(error).partition(" - at `$.")
+    place = at.rstrip("`").replace("[...]", "")
+    if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
+        keys = _PARTS.get(place, Document).__struct_fields__
+        close = difflib.get_close_matches(unknown[1].lower(), keys, n=1)
+        remedy = f'Did you mean "{close[0]}"?' if close else f"Use {listing(keys)}."
+        under = f' under "{place}"' if place else ""
+        raise InputError(f'"{unknown[1]}" is not a key{under}. {remedy}')
+    problem = re.sub(
+        "`(.*?)`", lambda m: listing(_PLAIN_TYPES.get(t, t) for t in m[1].split(" | ")), problem
+    )
+    remedy = ' Write a line as `f1: ">= 0.8"`.' if place == "require" else ""
+    raise InputError(f'"{place}": {problem[0].lower()}{problem[1:]}.{remedy}')

@@ -1,0 +1,113 @@
+"""Choose cases by split, field or time."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from faircall.core.answers import number, truth
+from faircall.core.case import SPLITS, Case
+from faircall.core.errors import InputError, listing
+
+TIME_FIELDS = ("time", "timestamp", "created_at", "date")
+_CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<|~)\s*(.*?)\s*", re.DOTALL)
+_ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_AGES = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def moment(value: Any) -> datetime | None:
+    """An ISO 8601 date or time, or Unix seconds or milliseconds. Without a zone it is UTC."""
+    try:
+        if (seconds := number(value)) is not None and seconds > 1e8:
+            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
+        text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", str(value).strip().removesuffix(" UTC"))
+        found = datetime.fromisoformat(text)
+    except (ValueError, OverflowError, OSError):
+        return None
+    return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`where` holds conditions such as `category=travel`, `score>=3` or `input~weather`.
+    `since` (inclusive) and `until` (exclusive) are dates, times or ages such as `7d`."""
+
+    split: str | None = None
+    where: Sequence[str] = ()
+    since: str | None = None
+    until: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.split not in (None, *SPLITS):
+            raise InputError(f'"{self.split}" is not a split. Use {listing(SPLITS)}.')
+
+    @cached_property
+    def _tests(self) -> list[Callable[[Case], bool]]:
+        tests = [_condition(text) for text in self.where]
+        if self.split:
+            tests.append(lambda case: case.assigned_split == self.split)
+        if self.since:
+            tests.append(_in_time(self.since, operator.ge))
+        if self.until:
+            tests.append(_in_time(self.until, operator.lt))
+        return tests
+
+    def __call__(self, case: Case) -> bool:
+        return all(test(case) for test in self._tests)
+
+
+def _condition(text: str) -> Callable[[Case], bool]:
+    if not (match := _CONDITION.fullmatch(text)):
+        raise InputError(f'"{text}" is not a condition. Write, say, category=travel or "score>=3".')
+    name, sign, wanted = match.groups()
+
+    def holds(case: Case) -> bool:
+        value = case.expected if name == "expected" else case.field(name)
+        items = value if isinstance(value, list | tuple) else [value]
+        if sign == "!=":
+            return not any(_same(item, wanted) for item in items)
+        return any(_compare(item, sign, wanted) for item in items if item is not None)
+
+    return holds
+
+
+def _same(value: Any, wanted: str) -> bool:
+    if number(value) is not None and number(wanted) is not None:
+        return number(value) == number(wanted)
+    if truth(wanted) is not None and truth(value) is truth(wanted):
+        return True
+    return str("" if value is None else value).strip().casefold() == wanted.casefold()
+
+
+def _compare(value: Any, sign: str, wanted: str) -> bool:
+    if sign == "~":
+        return wanted.casefold() in str(value).casefold()
+    if sign not in _ORDERS:
+        return _same(value, wanted)
+    for read in (number, moment):
+        if (left := read(value)) is not None and (right := read(wanted)) is not None:
+            return bool(_ORDERS[sign](left, right))  # type: ignore[arg-type]
+    if not str(value).strip():
+        return False
+    raise InputError(f'"{value}" and "{wanted}" are not both numbers or both ISO 8601 times.')
+
+
+def _in_time(text: str, order: Callable[[datetime, datetime], bool]) -> Callable[[Case], bool]:
+    if age := re.fullmatch(r"(\d{1,4})([mhdw])", text):
+        bound: datetime | None = datetime.now(UTC) - timedelta(**{_AGES[age[2]]: int(age[1])})
+    else:
+        bound = moment(text)
+    if bound is None:
+        raise InputError(f'"{text}" is not a time. Write, say, 2026-12-31, 2026-12-31T09:00 or 7d.')
+
+    def holds(case: Case) -> bool:
+        value = next((v for name in TIME_FIELDS if (v := case.field(name))), None)
+        if value is not None and moment(value) is None:
+            raise InputError(f'Case {case.id} has the time "{value}". Write it as 2026-12-31.')
+        when = moment(value)
+        return when is not None and order(when, bound)
+
+    return holds

@@ -1,0 +1,50 @@
+"""The definitions that come with faircall."""
+
+import difflib
+import shutil
+from pathlib import Path
+
+from faircall.core.errors import InputError, listing
+
+FOLDER = Path(__file__).parent.parent / "starters"
+PARTS = FOLDER / "parts"
+"""Definitions that other definitions and commands use, and that users may copy and replace."""
+
+
+def starter_names() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.yaml"))
+
+
+def _builtin(name: str) -> Path | None:
+    return next((f for f in (*FOLDER.glob("*.yaml"), *PARTS.glob("*.yaml")) if f.stem == name), None)
+
+
+def find_definition(reference: str | Path, folder: Path = Path()) -> Path:
+    """A path, or else a starter's name. A user's own copy of a starter outranks the starter."""
+    for path in (folder / reference, folder / f"{reference}.yaml", folder / f"{reference}.yml"):
+        if path.is_file():
+            return path
+    if path_of_starter := _builtin(str(reference)):
+        return path_of_starter
+    raise _unknown(f'"{reference}" is neither a file nor a starter.', str(reference))
+
+
+def _unknown(problem: str, name: str) -> InputError:
+    if close := difflib.get_close_matches(name, starter_names(), n=1):
+        return InputError(f"{problem} Did you mean {close[0]}?")
+    return InputError(f"{problem} The starters are {listing(starter_names(), 'and')}.")
+
+
+def copy_starter(name: str, folder: Path) -> list[Path]:
+    """Copy a starter and its cases into `folder`, overwriting nothing."""
+    if (source := _builtin(name)) is None:
+        raise _unknown(f'"{name}" is not a starter.', name)
+    files = [file for file in (source, source.with_suffix(".jsonl")) if file.exists()]
+    for file in files:
+        if (folder / file.name).exists():
+            raise InputError(f"{folder / file.name} already exists. Name another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return [Path(shutil.copyfile(file, folder / file.name)) for file in files]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}.") from None

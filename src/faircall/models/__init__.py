@@ -1,0 +1,1 @@
+"""Chat models and the embedder: wire formats, HTTP and pacing. Nothing here knows labels."""

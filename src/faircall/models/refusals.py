@@ -1,0 +1,79 @@
+"""What a provider's error means, and whether trying again can help."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from faircall.core.errors import DecisionError, excerpt
+
+_BILLING = re.compile(
+    "insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)"
+    "|organization_usage_limit_exceeded|credit balance is too low|billing_error"
+)
+_FILTERED = re.compile("content_filter|ResponsibleAIPolicyViolation")
+_NO_MODEL = re.compile("model_not_found|not a valid model|DeploymentNotFound")
+
+
+class ProviderError(DecisionError):
+    """One failed attempt. `wait` is how long the provider asked us to stay away."""
+
+    status: int = 0
+    retry: bool = False
+    wait: float | None = None
+
+
+def transient(kind: str, message: str) -> ProviderError:
+    error = ProviderError(kind, message)
+    error.retry = True
+    return error
+
+
+def classify(status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
+    if status == 402 or _BILLING.search(body):
+        kind = "billing"
+    elif status in (400, 403) and _FILTERED.search(body):
+        kind = "refusal"
+    elif status == 404 or _NO_MODEL.search(body):
+        kind = "unknown_model"
+    elif status == 401 or (status == 403 and "flagged" not in body):
+        kind = "auth"
+    elif status == 429:
+        kind = "rate_limit"
+    else:
+        kind = "server" if status in (408, 409) or status >= 500 else "rejected"
+    error = ProviderError(kind, f"HTTP {status}: {excerpt(_message(body), 300)}", body[:4000])
+    error.status = status
+    told = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    error.retry = kind in ("rate_limit", "server") if told is None else told
+    error.wait = _retry_after(headers)
+    return error
+
+
+def error_in_body(error: Any) -> ProviderError:
+    """Some gateways send their errors with status 200."""
+    code = error.get("code") if isinstance(error, dict) else None
+    status = code if isinstance(code, int) and code >= 400 else 500
+    return classify(status, json.dumps({"error": error}), {})
+
+
+def _message(body: str) -> str:
+    try:
+        error = json.loads(body)["error"]
+        return str(error if isinstance(error, str) else error["message"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return body
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    if re.fullmatch(r"\d+(\.\d+)?", milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    if re.fullmatch(r"\d+(\.\d+)?", after := headers.get("retry-after", "")):
+        return float(after)
+    try:
+        return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
+    except ValueError:
+        return None

@@ -1,0 +1,134 @@
+"""Put together the one Decider that `decide`, `eval`, guards and the server all use."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from faircall.core.case import Case
+from faircall.core.chat import Need
+from faircall.core.definition import Definition
+from faircall.core.errors import InputError
+from faircall.deciding.chat import ChatDecider
+from faircall.deciding.decider import Cache, Decider
+from faircall.deciding.stages import FollowUps, GradedArguments, Patterned, Thresholded
+from faircall.files.cases import load_cases
+from faircall.files.definitions import default_follow_up
+from faircall.models.budget import Budget, Metered, Spend
+from faircall.models.model import Model
+from faircall.models.registry import CHAT_PROVIDERS, open_model
+from faircall.models.remote import RemoteModel
+
+_MOST_TEACHERS = 20_000
+
+
+@dataclass
+class Services:
+    """What a decider is given to work with, and what it reports back."""
+
+    cache: Cache | None = None
+    budget: Budget | None = None
+    concurrency: int | None = None
+    need: Need = "all"
+    follow_ups: bool = False
+    """Whether the cases need questions told from answers."""
+    teachers: Callable[[], Sequence[Case]] | None = None
+    """What the learned model is fitted on. Default: the definition's own cases."""
+    route: Callable[[RemoteModel], Model] | None = None
+    """Another way to reach each model, such as a batch API."""
+    spend: Spend = field(default_factory=Spend)
+    models: list[Model] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def model_for(self, definition: Definition) -> Model:
+        found = open_model(definition.model, self.concurrency)
+        self.models.append(self.route(found) if self.route else found)
+        return Metered(self.models[-1], self.spend, self.budget)
+
+    def all_notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.notes, *(n for m in self.models for n in m.notes)]))
+
+
+def is_chat(definition: Definition) -> bool:
+    """Whether deciding calls a chat model."""
+    only_patterns = definition.patterns and len(definition.patterns) == len(definition.labels)
+    return definition.model.provider in CHAT_PROVIDERS and not only_patterns
+
+
+def open_decider(definition: Definition, services: Services | None = None) -> Decider:
+    """May block for a while, to download or fit a model. Raises InputError for a missing key."""
+    services = services or Services()
+    if definition.patterns and len(definition.patterns) == len(definition.labels):
+        return Patterned(definition, None)
+    follow_up = _follow_up(definition, services)
+    decider = _model_decider(definition, services, reads_text=follow_up is not None)
+    if definition.thresholds:
+        decider = Thresholded(definition, decider)
+    if definition.patterns:
+        decider = Patterned(definition, decider)
+    if follow_up:
+        always = definition.follow_up is not None
+        decider = FollowUps(decider, _second(follow_up, services), always)
+    if definition.argument_judge and is_chat(definition):
+        decider = GradedArguments(decider, _second(definition.argument_judge, services))
+    return decider
+
+
+def _follow_up(definition: Definition, services: Services) -> Definition | None:
+    if not is_chat(definition) or definition.follow_up is False:
+        return None
+    if isinstance(definition.follow_up, Definition):
+        return definition.follow_up
+    return default_follow_up(definition) if services.follow_ups else None
+
+
+def _second(definition: Definition, services: Services) -> Decider:
+    teachers, services.teachers = services.teachers, None
+    try:
+        return open_decider(definition, services)
+    finally:
+        services.teachers = teachers
+
+
+def _model_decider(definition: Definition, services: Services, *, reads_text: bool) -> Decider:
+    if definition.model.provider == "python":
+        from faircall.deciding.function import FunctionDecider
+
+        return FunctionDecider(definition)
+    if definition.model.provider == "learned":
+        return _learned(definition, services)
+    need = services.need
+    if definition.model.provider != "local":
+        need = "all"  # Only the embedded model stops early, so others share one cache entry.
+    elif reads_text and need != "all":
+        need = "gist"
+    elif definition.argument_judge and need == "outcome":
+        need = "calls"
+    return ChatDecider(definition, services.model_for(definition), services.cache, need)
+
+
+def labelled(cases: Iterable[Case]) -> list[Case]:
+    return list(islice((case for case in cases if case.expected is not None), _MOST_TEACHERS))
+
+
+def own_teachers(definition: Definition) -> list[Case]:
+    own = labelled(load_cases(definition)) if definition.cases else []
+    return [*definition.examples, *own]
+
+
+def _learned(definition: Definition, services: Services) -> Decider:
+    from faircall.deciding.learned.decider import LearnedDecider
+    from faircall.deciding.learned.fitting import CrossFitted, fit
+
+    if definition.extras:
+        raise InputError(f"{definition.name} has extras, which only a chat model can give.")
+    ignores = "The learned model ignores instructions"
+    if services.teachers is None:
+        classifier = fit(definition, teachers := own_teachers(definition))
+        services.notes.append(f"{ignores}. It was fitted on {len(teachers)} labelled cases.")
+        return LearnedDecider(definition, lambda _: classifier)
+    crossed = CrossFitted(definition, teachers := list(services.teachers()))
+    services.notes.append(
+        f"{ignores}. It learns from {len(teachers)} labelled cases, and each case is held out: "
+        "scored by a fit that saw neither it nor its group."
+    )
+    return LearnedDecider(definition, crossed.classifier_for)

@@ -1,0 +1,85 @@
+"""What a run will do, checked before any model is called."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from faircall.core.case import Case
+from faircall.core.errors import InputError
+from faircall.files.audit import audit
+from faircall.files.cases import CaseFile
+from faircall.files.selection import Selection
+from faircall.running.deciders import labelled, own_teachers
+from faircall.running.decision import Decision
+
+
+@dataclass
+class Job:
+    """Raises InputError for bad cases. `warnings` lists what is suspect but can be run."""
+
+    decision: Decision
+    source: Iterable[Case]
+    selection: Selection = field(default_factory=Selection)
+    repeat: int = 1
+    scored: bool = True
+    """Whether the verdicts are to be measured. If so, the examples' own cases are left out."""
+
+    def __post_init__(self) -> None:
+        if self.repeat < 1:
+            raise InputError("repeat must be at least 1.")
+        if self.decision.require and self.scored:
+            from faircall.stats.gates import check_names
+
+            check_names(self.decision)
+        examples = self.decision.examples if self.scored else ()
+        self._shown = {key for case in examples for key in (case.fingerprint, case.cluster)}
+        self._left_out = 0
+        found = audit(self.decision, self.cases())
+        self.count = found.count
+        self.follow_ups = found.expects_questions
+        self.warnings = found.warnings if self.scored else []
+        if self._left_out:
+            self.warnings.append(
+                f"Left out {self._left_out} of the cases: the model sees them, or others of "
+                "their group, as examples."
+            )
+        if not found.count:
+            place = self.file or "the cases given"
+            why = " after the filters" if self.selection != Selection() else ""
+            raise InputError(f"No cases are left to run in {place}{why}. " + " ".join(self.warnings))
+        if self.scored and not found.labelled:
+            self.warnings.append(
+                'No case has an "expected" label, so agreement cannot be measured. If the labels '
+                "are under another name, map it with `--column expected=NAME`."
+            )
+
+    @property
+    def file(self) -> Path | None:
+        return self.source.path if isinstance(self.source, CaseFile) else None
+
+    @property
+    def planned(self) -> int:
+        return self.count * self.repeat
+
+    def cases(self) -> Iterator[Case]:
+        self._left_out = 0
+        for case in filter(self.selection, self.source):
+            if self._shown and not self._shown.isdisjoint((case.fingerprint, case.cluster)):
+                self._left_out += 1
+            else:
+                yield case
+
+    def work(self) -> Iterator[tuple[int, Case, int]]:
+        """Each trial to make: its position, its case and its repeat number."""
+        trials = ((case, repeat) for case in self.cases() for repeat in range(self.repeat))
+        return ((position, case, repeat) for position, (case, repeat) in enumerate(trials))
+
+    def teachers(self) -> Sequence[Case]:
+        """What the learned model may be fitted on: the definition's cases and these."""
+        from faircall.deciding.learned.fitting import can_teach
+
+        given = labelled(self.source)
+        # A set of one class, such as harmless traffic, is there to test the model as it stands.
+        pool = [*own_teachers(self.decision), *(given if can_teach(self.decision, given) else ())]
+        unique = {case.fingerprint: case for case in pool}.values()
+        return [c for c in unique if not (self.selection.split and c.assigned_split == "test")]

@@ -1,0 +1,1 @@
+"""The SQLite store of runs and cached replies."""

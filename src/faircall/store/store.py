@@ -1,0 +1,124 @@
+"""Runs and cached replies."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+
+from faircall.core.errors import InputError, listing
+from faircall.core.verdict import Trial, Verdict
+from faircall.store.database import Database
+
+Outcome = Literal["right", "wrong", "unlabelled", "error"]
+
+_PAGE = 500
+_verdicts = msgspec.json.Decoder(Verdict)
+_trials = msgspec.json.Decoder(Trial)
+# Metadata given from Python may hold anything.
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class RunHeader(msgspec.Struct, kw_only=True):
+    """Everything about a run but its trials."""
+
+    id: str
+    name: str
+    model: str
+    started: str
+    document: dict[str, Any]
+    folder: str
+    path: str | None = None
+    cases: str | None = None
+    planned: int
+    repeat: int = 1
+    notes: list[str] = []
+    finished: bool = False
+    stopped: str | None = None
+    seconds: float = 0.0
+    calls: int = 0
+    cost: float | None = 0.0
+    """New spend: replies from the cache add nothing."""
+    headline: dict[str, float | None] = {}
+    attachments: dict[str, Any] = {}
+    """What the command that made the run adds to it, such as the history of a search."""
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("FAIRCALL_HOME") or ".faircall")
+
+
+class Store:
+    """A folder with run history and the reply cache. It implements Cache."""
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.folder = Path(folder) if folder else default_folder()
+        is_new = not self.folder.exists()
+        self.database = Database(self.folder.absolute() / "faircall.db")
+        if is_new:
+            # The store holds users' text, which should not be committed by accident.
+            (self.folder / ".gitignore").write_text("*\n")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def get(self, key: str) -> Verdict | None:
+        rows = self.database.query("SELECT verdict FROM replies WHERE key = ?", key)
+        return _verdicts.decode(rows[0][0]) if rows else None
+
+    def put(self, key: str, verdict: Verdict) -> None:
+        self.database.write("REPLACE INTO replies VALUES (?, ?)", key, _encode(verdict).decode())
+
+    def save_header(self, header: RunHeader) -> int:
+        """Add or update a run, and give its number."""
+        self.database.flush()
+        rows = self.database.query(
+            "INSERT INTO runs (id, header) VALUES (?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET header = excluded.header RETURNING number",
+            header.id,
+            _encode(header).decode(),
+        )
+        return int(rows[0][0])
+
+    def add_trial(self, run: int, position: int, outcome: Outcome, trial: Trial) -> None:
+        row = (run, position, outcome, _encode(trial).decode())
+        self.database.write("INSERT INTO trials VALUES (?, ?, ?, ?)", *row)
+
+    def headers(self, limit: int = -1) -> list[RunHeader]:
+        """The newest runs first."""
+        rows = self.database.query("SELECT header FROM runs ORDER BY number DESC LIMIT ?", limit)
+        return [msgspec.json.decode(header, type=RunHeader) for (header,) in rows]
+
+    def find(self, reference: str) -> tuple[int, RunHeader]:
+        """A run by its id or the start of it, or as `last`, `last~1` and so on."""
+        select = "SELECT number, header FROM runs"
+        name, _, back = reference.partition("~")
+        if name == "last" and (back or "0").isdecimal():
+            rows = self.database.query(f"{select} ORDER BY number DESC LIMIT ?, 1", int(back or 0))
+        else:
+            rows = self.database.query(f"{select} WHERE instr(id, ?) = 1 LIMIT 5", reference)
+        found = [(number, msgspec.json.decode(text, type=RunHeader)) for number, text in rows]
+        if not found:
+            raise InputError(f'No run in {self.folder} is "{reference}". See `faircall runs`.')
+        if len(found) > 1:
+            raise InputError(f'"{reference}" could be {listing(h.id for _, h in found)}.')
+        return found[0]
+
+    def trial_count(self, run: int) -> int:
+        return int(self.database.query("SELECT count(*) FROM trials WHERE run = ?", run)[0][0])
+
+    def trials(self, run: int, outcome: Outcome | None = None) -> Iterator[Trial]:
+        """In the order of the cases, a page at a time."""
+        self.database.flush()
+        last = -1
+        while rows := self.database.query(
+            "SELECT position, trial FROM trials WHERE run = ? AND position > ? "
+            "AND outcome = coalesce(?, outcome) ORDER BY position LIMIT ?",
+            *(run, last, outcome, _PAGE),
+        ):
+            last = rows[-1][0]
+            yield from (_trials.decode(text) for _, text in rows)
