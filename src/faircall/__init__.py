@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from faircall.core.errors import InputError as InputError
     from faircall.core.verdict import Trial as Trial
     from faircall.core.verdict import Verdict as Verdict
+    from faircall.guard import Blocked as Blocked
+    from faircall.guard import Check as Check
+    from faircall.guard import Guard as Guard
     from faircall.models.model import Model as Model
     from faircall.running.decision import Decision as Decision
     from faircall.running.decision import load as load
@@ -24,6 +27,7 @@ _HOMES = {
     "core.case": ["Case"],
     "core.errors": ["DecisionError", "FaircallError", "InputError"],
     "core.verdict": ["Trial", "Verdict"],
+    "guard": ["Blocked", "Check", "Guard"],
     "models.model": ["Model"],
     "running.decision": ["Decision", "load"],
     "running.evaluation": ["aevaluate", "evaluate", "load_run"],

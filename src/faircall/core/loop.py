@@ -4,10 +4,11 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_TIME_TO_TIDY = 3.0
 
 
 class _Background:
@@ -34,8 +35,29 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
     if threading.current_thread() is background.thread:
         work.close()
         raise RuntimeError("faircall's own loop cannot wait for itself. Await the async form.")
-    future = asyncio.run_coroutine_threadsafe(work, background.loop)
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), background.loop)
     try:
         return future.result()
     finally:
-        future.cancel()
+        if future.cancel():
+            ended.wait(_TIME_TO_TIDY)
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run all at once. The first exception cancels the rest, and is raised as it is."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

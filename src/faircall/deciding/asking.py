@@ -148,7 +148,9 @@ class Question:
             reply[definition.reply.reason_key] = example.metadata.get("reason") or (
                 meanings or ("No rule applies." if definition.fires else "See the labels.")
             )
-        reply |= {key: example.metadata[key] for key in definition.extras if key in example.metadata}
+        reply |= {
+            key: example.metadata[key] for key in definition.extras if key in example.metadata
+        }
         if definition.shape == "flags":
             reply |= {name: name in labels for name in self.flags}
         elif definition.shape == "choice" or self.in_words:

@@ -16,19 +16,19 @@ _MOST_UNCLEAR = 0.1
 
 def distributions(
     tokens: list[Token] | None, spellings: dict[str, dict[str, str]]
-) -> dict[str, dict[str, float]] | None:
-    """For each JSON key, the probability of each label at that key's value; None if unknown."""
+) -> dict[str, dict[str, float]]:
+    """For each JSON key, the probability of each label at its value; empty if any is unknown."""
     if not tokens:
-        return None
+        return {}
     text = "".join(token.token for token in tokens)
     ends = list(accumulate(len(token.token) for token in tokens))
     found = {}
     for key, spelled in spellings.items():
         values = [m.end() for m in re.finditer(rf'(?<!\\)"{re.escape(key)}"\s*:\s*"?', text)]
         if not values or (index := bisect_right(ends, values[-1])) == len(tokens):
-            return None
+            return {}
         if not (distribution := _distribution(tokens[index:], spelled)):
-            return None
+            return {}
         found[key] = distribution
     return found
 
@@ -103,7 +103,9 @@ def apply_thresholds(definition: Definition, verdict: Verdict) -> Verdict:
         verdict = replace(verdict, labels=labels)
     elif definition.shape == "choice":
         usual = 1 / len(probabilities)
-        best = max(probabilities, key=lambda name: probabilities[name] / thresholds.get(name, usual))
+        best = max(
+            probabilities, key=lambda name: probabilities[name] / thresholds.get(name, usual)
+        )
         verdict = replace(verdict, labels=(best,))
     elif verdict.mean is not None:
         points = definition.points

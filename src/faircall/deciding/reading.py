@@ -81,12 +81,12 @@ def _from_json(question: Question, found: dict[str, Any], reply: Reply) -> Verdi
     if definition.shape == "flags":
         labels = tuple(sorted(name for name in question.flags if _boolean(found, name)))
         seen = distributions(reply.tokens, dict.fromkeys(question.flags, _BOOLEANS))
-        probabilities = seen and {name: seen[name]["true"] for name in question.flags}
+        probabilities = {name: each["true"] for name, each in seen.items()}
     else:
         labels = (_label(question, _value(found, question.key)),)
         score = int(labels[0]) if definition.shape == "scale" else None
         seen = distributions(reply.tokens, {question.key: question.spelled})
-        probabilities = seen and seen[question.key]
+        probabilities = seen.get(question.key, {})
     reason = found.get(definition.reply.reason_key)
     verdict = Verdict(
         labels=labels,

@@ -111,7 +111,9 @@ class CaseReader:
                 f'"{self._columns.get(name, name)}" is missing; the fields are '
                 f"{listing(record, 'and')}. Add it, or name its field under `columns`."
             )
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        text = (
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        )
         if len(text) > LONGEST_FIELD:
             raise InputError(f'"{name}" is over the limit of {LONGEST_FIELD:,} characters.')
         return text

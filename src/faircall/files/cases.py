@@ -133,7 +133,9 @@ def load_cases(
             raise InputError(
                 f"{definition.name} has no cases. Add `cases:` to it, or give `--cases FILE`."
             )
-        return CaseFile(definition, definition.folder / own.file, {**own.columns, **(columns or {})})
+        return CaseFile(
+            definition, definition.folder / own.file, {**own.columns, **(columns or {})}
+        )
     if isinstance(cases, CaseFile):
         return cases
     if isinstance(cases, str | Path):
@@ -150,7 +152,7 @@ def _has_columns(definition: Definition, path: Path) -> bool:
     file = CaseFile(definition, path, definition.cases.columns)
     try:
         table = file.table()
-        names = table.header if table else next(json_records(path), ("", {}))[1]
+        names: Any = table.header if table else next(json_records(path), ("", {}))[1]
     except InputError:
         return False
     return isinstance(names, list | dict) and {*definition.cases.columns} <= {

@@ -15,7 +15,9 @@ _ROLES: dict[str, Any] = {
 }
 _SPEAKER = re.compile(r"^(USER_MESSAGE|AGENT_MESSAGE|SYSTEM_PROMPT): ?", re.MULTILINE)
 _PLAIN_SPEAKER = re.compile(r"^(user|assistant|system): ?", re.MULTILINE | re.IGNORECASE)
-_TURNS = 'Give a list of {"role", "content"}, or lines that start with USER_MESSAGE: or AGENT_MESSAGE:.'
+_TURNS = (
+    'Give a list of {"role", "content"}, or lines that start with USER_MESSAGE: or AGENT_MESSAGE:.'
+)
 
 
 def embedded(value: Any) -> Any:

@@ -124,7 +124,9 @@ def _model(given: str | ModelSpec, folder: Path) -> ModelSpec:
         return replace(spec, name=f"{spec.provider}/{folder / spec.id}") if is_file else spec
     if spec.provider not in (*PROVIDERS, "python") or not spec.id:
         forms = [*(f"{provider}/NAME" for provider in PROVIDERS), "python/FILE:FUNCTION"]
-        raise InputError(f'"{spec.name}" is not a model. Use {listing([*forms, "local", "learned"])}.')
+        raise InputError(
+            f'"{spec.name}" is not a model. Use {listing([*forms, "local", "learned"])}.'
+        )
     return spec
 
 
@@ -150,7 +152,9 @@ def _check(definition: Definition, parsed: Document) -> None:
     for key, names in (("thresholds", parsed.thresholds), ("guard.block", parsed.guard.block)):
         for name in names or ():
             if name not in labels:
-                raise InputError(f'"{key}" names "{name}", which is no label. Use {listing(labels)}.')
+                raise InputError(
+                    f'"{key}" names "{name}", which is no label. Use {listing(labels)}.'
+                )
     if definition.shape != "scale" and not all(0 < p <= 1 for p in parsed.thresholds.values()):
         raise InputError('"thresholds" are probabilities: above 0, and at most 1.')
     for metric, text in definition.require.items():

@@ -39,6 +39,7 @@ class ToolEntry(Strict, frozen=True):
 class Document(Strict, frozen=True, kw_only=True):
     """A faircall definition. Give exactly one of scale, choice, flags and tools."""
 
+    description: str = ""
     model: str | ModelSpec = "local"
     instructions: str | Included = ""
     inputs: list[str] = msgspec.field(default_factory=lambda: ["input"])

@@ -89,7 +89,7 @@ def _compare(value: Any, sign: str, wanted: str) -> bool:
         return _same(value, wanted)
     for read in (number, moment):
         if (left := read(value)) is not None and (right := read(wanted)) is not None:
-            return bool(_ORDERS[sign](left, right))  # type: ignore[arg-type]
+            return bool(_ORDERS[sign](left, right))
     if not str(value).strip():
         return False
     raise InputError(f'"{value}" and "{wanted}" are not both numbers or both ISO 8601 times.')

@@ -27,7 +27,9 @@ def shape_fields(document: Document) -> dict[str, Any]:
     if isinstance(entries, list):
         entries = {str(x).lower() if isinstance(x, bool) else str(x): "" for x in entries}
     if len(entries) < (1 if shape == "flags" else 2):
-        raise InputError(f'"{shape}" needs at least {"one" if shape == "flags" else "two"} entries.')
+        raise InputError(
+            f'"{shape}" needs at least {"one" if shape == "flags" else "two"} entries.'
+        )
     if not all(name.strip() for name in entries):
         raise InputError(f'"{shape}" has an entry without a name.')
     rules = {name: rule for name, rule in entries.items() if isinstance(rule, Rule)}

@@ -16,7 +16,9 @@ def starter_names() -> list[str]:
 
 
 def _builtin(name: str) -> Path | None:
-    return next((f for f in (*FOLDER.glob("*.yaml"), *PARTS.glob("*.yaml")) if f.stem == name), None)
+    return next(
+        (f for f in (*FOLDER.glob("*.yaml"), *PARTS.glob("*.yaml")) if f.stem == name), None
+    )
 
 
 def find_definition(reference: str | Path, folder: Path = Path()) -> Path:

@@ -122,7 +122,9 @@ class RemoteModel:
         started = time.perf_counter()
         try:
             async with asyncio.timeout(deadline) as limit:
-                watch = loop.call_later(_FIRST_ANSWER, _give_up, pacer, limit) if never_heard else None
+                watch = (
+                    loop.call_later(_FIRST_ANSWER, _give_up, pacer, limit) if never_heard else None
+                )
                 try:
                     async with client.post(
                         url,

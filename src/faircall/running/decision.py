@@ -71,7 +71,9 @@ class Decision(Definition, frozen=True, kw_only=True):
         try:
             return self._reader.read(inputs)
         except UnicodeEncodeError:
-            raise InputError("The text holds half of a surrogate pair, and is not Unicode.") from None
+            raise InputError(
+                "The text holds half of a surrogate pair, and is not Unicode."
+            ) from None
 
     def request_body(self, case: Case) -> dict[str, Any]:
         """Exactly what a chat model is sent for `case`. Needs no key, and calls nothing."""

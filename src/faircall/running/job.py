@@ -46,7 +46,9 @@ class Job:
         if not found.count:
             place = self.file or "the cases given"
             why = " after the filters" if self.selection != Selection() else ""
-            raise InputError(f"No cases are left to run in {place}{why}. " + " ".join(self.warnings))
+            raise InputError(
+                f"No cases are left to run in {place}{why}. " + " ".join(self.warnings)
+            )
         if self.scored and not found.labelled:
             self.warnings.append(
                 'No case has an "expected" label, so agreement cannot be measured. If the labels '

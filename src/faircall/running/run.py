@@ -165,7 +165,9 @@ class Run:
             names = {v: f"{round(n or 0) if whole else n:g}" for v, n in numbers.items()}
             order = {name: float(name) for name in names.values()}
         if len(set(names.values())) > _MOST_SLICES:
-            raise InputError(f'"{field}" has more than {_MOST_SLICES} values, too many to slice by.')
+            raise InputError(
+                f'"{field}" has more than {_MOST_SLICES} values, too many to slice by.'
+            )
         found: dict[str, Totals] = defaultdict(lambda: Totals(self.decision))
         for trial in self.trials:
             found[names.get(_slice_value(trial.case, field) or "", "(none)")].add(trial)

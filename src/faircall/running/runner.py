@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
@@ -11,11 +12,13 @@ from typing import Protocol
 from faircall.core.case import Case
 from faircall.core.chat import Need
 from faircall.core.errors import FATAL_KINDS, DecisionError, InputError
+from faircall.core.loop import together
 from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.deciding.decider import Decider
 from faircall.models.budget import Budget
 from faircall.models.pacing import WIDEST
-from faircall.running.deciders import Services, open_decider
+from faircall.models.registry import open_model
+from faircall.running.deciders import Services, is_chat, open_decider
 from faircall.running.job import Job
 from faircall.running.run import Run, StoredTrials
 from faircall.running.totals import Totals
@@ -55,12 +58,7 @@ async def work_through(
             record(position, trial)
             await asyncio.sleep(0)  # A cached or learned verdict never waits, and Ctrl-C must.
 
-    workers = [asyncio.create_task(worker()) for _ in range(width)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for task in workers:
-            task.cancel()
+    await together([worker() for _ in range(width)])
 
 
 def width_for(job: Job, concurrency: int | None) -> int:
@@ -176,6 +174,20 @@ async def execute(job: Job, settings: Settings) -> Run:
     run = Run(header, job.decision, trials)
     run.totals = totals
     return run
+
+
+async def execute_all(jobs: Sequence[Job], settings: Settings) -> list[Run]:
+    """Run jobs at once, except those on the embedded chat model, which would only slow each other."""
+    for job in jobs:
+        if is_chat(job.decision):
+            open_model(job.decision.model, settings.concurrency)  # A missing key stops them all.
+    embedded = asyncio.Lock()
+
+    async def one(job: Job) -> Run:
+        async with embedded if job.decision.model.provider == "local" else nullcontext():
+            return await execute(job, settings)
+
+    return await together([one(job) for job in jobs])
 
 
 HEADLINES = {

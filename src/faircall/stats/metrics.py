@@ -64,7 +64,9 @@ def quality(definition: Definition, sample: Sample) -> Quality:
     def counts(label: str | None) -> Counts:
         wanted, actual, among = sides(definition, cells, label)
         outcomes = ((1, 1), (0, 1), (0, 0), (1, 0))
-        return Counts(*(int(verdicts @ (among * (wanted == w) * (actual == a))) for w, a in outcomes))
+        return Counts(
+            *(int(verdicts @ (among * (wanted == w) * (actual == a))) for w, a in outcomes)
+        )
 
     labels = [] if definition.shape == "scale" else scored_labels(definition, cells)
     confusion, distribution = _tables(definition, cells, verdicts.tolist())
@@ -118,7 +120,7 @@ def _metric(
         return Metric(value, min(low, value), max(high, value), n)
     assert draws is not None
     interval = draw_interval(value, np.concatenate(draws), int((among > 0).sum()))
-    return Metric(value, *(interval or (None, None)), n)
+    return Metric(value, interval[0], interval[1], n) if interval else Metric(value, None, None, n)
 
 
 def _baseline(

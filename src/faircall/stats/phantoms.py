@@ -21,6 +21,7 @@ def possible_mistakes(definition: Definition, cells: Sequence[Cell]) -> list[tup
         answers = [(name,) for name in names]
         if definition.shape == "choice":
             answers = [a for a in answers if a in seen or len(seen) < 2]
+    pairs: list[tuple[Answer, Answer]]
     if definition.fires:
         pairs = [pair for answer in answers for pair in (((), answer), (answer, ()))]
     else:

@@ -44,7 +44,7 @@ def _character_grams(text: str) -> NDArray[np.int64]:
     codes = np.frombuffer(plain, dtype=np.uint32).astype(np.uint64)
     rolling, found = codes, []
     for length in range(1, 4):
-        rolling = (rolling[:-1] * np.uint64(0x1F3D5B79) + codes[length:] + np.uint64(length))
+        rolling = rolling[:-1] * np.uint64(0x1F3D5B79) + codes[length:] + np.uint64(length)
         rolling *= np.uint64(0x9E3779B97F4A7C15)
         found.append(rolling >> np.uint64(44))
     return np.unique(np.concatenate(found)).astype(np.int64) % _BUCKETS

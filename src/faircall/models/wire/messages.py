@@ -49,7 +49,7 @@ def _tool(function: dict[str, Any]) -> dict[str, Any]:
 
 
 def _messages(turns: list[talk.Turn], mark: int | None) -> list[dict[str, Any]]:
-    messages = []
+    messages: list[dict[str, Any]] = []
     for index, (message, ids, _) in enumerate(turns):
         blocks: list[dict[str, Any]] = []
         if message.role == "tool":

@@ -1,0 +1,3 @@
+from faircall.cli import main
+
+main()

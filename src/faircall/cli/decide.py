@@ -1,0 +1,135 @@
+"""faircall decide"""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from faircall.cli import options as o
+from faircall.cli.engines import Batch, Ray, engine_for
+from faircall.core.errors import DecisionError, InputError
+
+if TYPE_CHECKING:
+    from faircall.core.verdict import Trial, Verdict
+    from faircall.running.decision import Decision
+
+
+def command(
+    definition: o.Def,
+    text: o.Text = None,
+    named: o.Inputs = None,
+    cases: o.CasesFile = None,
+    column: o.Columns = None,
+    model: o.Model = None,
+    reason: o.Reason = None,
+    concurrency: o.Concurrency = None,
+    no_cache: o.NoCache = False,
+    max_cost: o.MaxCost = None,
+    batch: Batch = False,
+    ray: Ray = None,
+    as_json: o.Json = False,
+) -> None:
+    """Give verdicts for one text, named inputs, stdin or a file of cases."""
+    from faircall.cli.output import print_json, progress, say
+    from faircall.core.loop import wait_for
+    from faircall.files.cases import load_cases
+    from faircall.models.budget import Budget
+    from faircall.report.summary import verdict_record
+    from faircall.running.job import Job
+    from faircall.running.runner import Settings, execute
+    from faircall.store.store import Store
+
+    decision = o.decision_from(definition, model, reason)
+    if cases and (text or named):
+        raise InputError("Give either a text or --cases, not both.")
+    if cases:
+        source = load_cases(decision, cases, o.pairs("--column", column))
+    else:
+        inputs = o.given_inputs(decision, None if text == ["-"] else text, named)
+        source = [decision.case(None, **(inputs or _from_stdin(decision)))]
+    job = Job(decision, source, scored=False)
+    with Store() as store, progress(job.planned, decision.name) as step:
+        settings = Settings(
+            store=store,
+            cache=not no_cache,
+            history=bool(cases),
+            concurrency=concurrency,
+            budget=None if max_cost is None else Budget(max_cost=max_cost),
+            need="all",
+            engine=engine_for(batch, ray, store),
+            on_trial=step,
+        )
+        run = wait_for(execute(job, settings))
+        for note in run.notes:
+            say(note)
+        for trial in run.trials:
+            if cases:
+                _print_row(decision, trial, as_json=as_json)
+            elif trial.verdict is not None and as_json:
+                print_json(verdict_record(trial.verdict))
+            elif trial.verdict is not None:
+                _print_verdict(decision, trial.verdict)
+            elif trial.error:
+                if as_json:
+                    print_json({"error": trial.error})
+                raise DecisionError(trial.error.kind, trial.error.message)
+    if run.error_count:
+        say(f"No verdict for {run.error_count:,} of {run.count:,}. {run.header.stopped or ''}")
+        raise typer.Exit(3)
+
+
+def _from_stdin(decision: "Decision") -> dict[str, Any]:
+    """The text; or for several inputs, a JSON object."""
+    from faircall.files.conversations import embedded
+    from faircall.files.records import LONGEST_LINE
+
+    text = "" if sys.stdin.isatty() else sys.stdin.read(LONGEST_LINE)
+    if not text.strip():
+        raise InputError("There is nothing to decide. Give a text, pipe one in, or use --cases.")
+    if len(decision.inputs) == 1:
+        return {decision.inputs[0]: text.removeprefix("\ufeff").removesuffix("\n")}
+    if not isinstance(inputs := embedded(text), dict):
+        raise InputError(f"{decision.name} has several inputs, so stdin must be a JSON object.")
+    return inputs
+
+
+def _print_row(decision: "Decision", trial: "Trial", *, as_json: bool) -> None:
+    from faircall.cli.output import print_json
+    from faircall.core.errors import excerpt
+    from faircall.report.summary import verdict_record
+    from faircall.report.words import inert, result
+
+    verdict = trial.verdict
+    if as_json:
+        found = {"error": trial.error} if verdict is None else verdict_record(verdict)
+        print_json({"id": trial.case.id, **found}, indent=0)
+        return
+    why = trial.error.message if trial.error else verdict.reason if verdict is not None else None
+    cells = (
+        trial.case.id,
+        result(decision, trial),
+        excerpt(trial.case.text),
+        excerpt(why or "", 500),
+    )
+    print(inert("\t".join(cells).rstrip()))
+
+
+def _print_verdict(decision: "Decision", verdict: "Verdict") -> None:
+    from faircall.core.answers import shown
+    from faircall.report.summary import json_text
+    from faircall.report.words import inert
+
+    lines = [shown(decision, verdict.answer)]
+    if verdict.score is not None and (meaning := decision.labels[str(verdict.score)]):
+        lines[0] += f": {meaning}"
+    lines += [f"Reason: {verdict.reason}"] * bool(verdict.reason)
+    lines += [f"{name}: {str(value).lower()}" for name, value in verdict.extras.items()]
+    lines += [f"{c.name} {json_text(c.arguments, indent=0)}" for c in verdict.tool_calls]
+    lines += [verdict.reply] * bool(decision.shape == "tools" and verdict.reply)
+    if verdict.argument_score is not None:
+        lines.append(f"Arguments: {verdict.argument_score}. {verdict.argument_reason or ''}")
+    if verdict.probabilities:
+        likely = [f"{name}: {p:.0%}" for name, p in verdict.probabilities.items() if p >= 0.005]
+        mean = "" if verdict.mean is None else f"; mean {verdict.mean:.2f}"
+        lines += [f"Probabilities: {', '.join(likely)}{mean}"] * bool(likely)
+    print(inert("\n".join(lines)))

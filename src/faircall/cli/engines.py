@@ -1,0 +1,20 @@
+"""The options that choose where a run's calls are made."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from faircall.running.runner import Engine
+    from faircall.store.store import Store
+
+Batch = Annotated[
+    bool, Option("--batch", help="Use the provider's batch API: half price, within 24 hours.")
+]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over a Ray cluster.")]
+
+
+def engine_for(batch: bool, ray: str | None, store: "Store") -> "Engine":
+    from faircall.running.runner import in_process
+
+    return in_process

@@ -1,0 +1,138 @@
+"""faircall eval"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from faircall.cli import options as o
+from faircall.cli.engines import Batch, Ray, engine_for
+from faircall.core.errors import InputError
+
+if TYPE_CHECKING:
+    from faircall.running.job import Job
+    from faircall.running.run import Run
+    from faircall.running.runner import Settings
+
+
+def command(
+    definitions: o.Defs,
+    cases: o.CasesFile = None,
+    column: o.Columns = None,
+    models: o.Models = None,
+    split: o.Split = None,
+    where: o.Where = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    by: o.By = None,
+    repeat: Annotated[int, Option(min=1, metavar="N", help="Decide each case N times.")] = 1,
+    reason: o.Reason = None,
+    concurrency: o.Concurrency = None,
+    no_cache: o.NoCache = False,
+    max_cost: o.MaxCost = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate calls and cost.")] = False,
+    batch: Batch = False,
+    ray: Ray = None,
+    out: o.Outs = None,
+    mistakes: o.Mistakes = 10,
+    as_json: o.Json = False,
+) -> None:
+    """Measure definitions on labelled cases. Several definitions or models make a grid."""
+    from faircall.cli.output import print_json, say
+    from faircall.files.cases import load_cases
+    from faircall.files.selection import Selection
+    from faircall.models.budget import Budget
+    from faircall.report.exports import check_target, export, summaries
+    from faircall.running.job import Job
+    from faircall.running.runner import Settings
+    from faircall.store.store import Store
+
+    selection, by = Selection(split, where or (), since, until), by or []
+    jobs = []
+    for reference in definitions:
+        for model in models or [None]:  # type: ignore[list-item]
+            decision = o.decision_from(reference, model, reason)
+            source = load_cases(decision, cases, o.pairs("--column", column))
+            jobs.append(Job(decision, source, selection, repeat))
+    for path in out or ():
+        check_target(path, [job.file for job in jobs])
+    for field in by:
+        if not all(any(case.field(field) is not None for case in job.cases()) for job in jobs):
+            raise InputError(f'No case has a field "{field}" to slice by.')
+    for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
+        say(f"Warning: {warning}")
+    with Store() as store:
+        budget = None if max_cost is None else Budget(max_cost=max_cost)
+        settings = Settings(store, cache=not no_cache, concurrency=concurrency, budget=budget)
+        if dry_run:
+            _estimate(jobs, settings, batch=batch, as_json=as_json)
+            return
+        runs = _run(jobs, replace(settings, engine=engine_for(batch, ray, store)))
+        if as_json:
+            print_json(summaries(runs, by))
+            for reason_to_stop in dict.fromkeys(filter(None, (r.header.stopped for r in runs))):
+                say(f"The run stopped. {reason_to_stop}")
+        else:
+            print_runs(runs, by, mistakes, said=[w for job in jobs for w in job.warnings])
+        for path in out or ():
+            export(runs, path, by)
+        raise typer.Exit(exit_status(runs))
+
+
+def exit_status(runs: "Sequence[Run]") -> int:
+    if any(run.missing_count for run in runs):
+        return 3
+    return 0 if all(run.passed for run in runs) else 1
+
+
+def print_runs(
+    runs: "Sequence[Run]", by: Sequence[str], mistakes: int, said: Sequence[str] = ()
+) -> None:
+    from faircall.report.console import open_console
+    from faircall.report.terminal import print_grid, print_run
+
+    console = open_console()
+    for run in runs:
+        print_run(console, run, by=by, mistakes=mistakes, said=said)
+        if len(runs) > 1:
+            console.print()
+    if len(runs) > 1:
+        print_grid(console, runs)
+
+
+def _run(jobs: "list[Job]", settings: "Settings") -> "list[Run]":
+    from faircall.cli.output import preload, progress, say
+    from faircall.core.loop import wait_for
+    from faircall.running.runner import execute_all
+
+    preload("faircall.stats.metrics", "faircall.report.terminal", after=0.3)
+    label = jobs[0].decision.name if len(jobs) == 1 else f"{len(jobs)} runs"
+    try:
+        with progress(sum(job.planned for job in jobs), label) as step:
+            return wait_for(execute_all(jobs, replace(settings, on_trial=step)))
+    except KeyboardInterrupt:
+        say("Interrupted. The replies so far are kept: the same command finishes the run.")
+        raise typer.Exit(130) from None
+
+
+def _estimate(jobs: "list[Job]", settings: "Settings", *, batch: bool, as_json: bool) -> None:
+    import msgspec
+
+    from faircall.cli.output import print_json
+    from faircall.report.words import counted, inert, money
+    from faircall.running.estimate import estimate
+
+    found = [estimate(job, settings, batch=batch) for job in jobs]
+    if as_json:
+        print_json(msgspec.to_builtins(found[0] if len(found) == 1 else found))
+        return
+    for each in found:
+        cost = "at an unknown price" if each.cost is None else f"about {money(each.cost)}"
+        more = f" Follow-up and argument checks add up to {each.second_calls:,} calls."
+        print(
+            inert(f"{each.definition} on {each.model}: {counted(each.calls, 'call')}"),
+            f"({each.cached_count:,} cached), about {each.input_tokens:,} tokens in and",
+            f"{each.output_tokens:,} out, {cost}.{more * bool(each.second_calls)}",
+        )

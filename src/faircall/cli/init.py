@@ -1,0 +1,29 @@
+"""faircall init"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from faircall.cli.options import Json
+
+
+def command(
+    starter: Annotated[str | None, Argument(help="Leave it out to list the starters.")] = None,
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to put it.")] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Copy a starter with its cases."""
+    import shlex
+
+    from faircall.cli.output import print_json, say
+    from faircall.files.starters import copy_starter, starter_names
+
+    files = [] if starter is None else copy_starter(starter, folder)
+    lines = [str(file) for file in files] or starter_names()
+    if as_json:
+        print_json({"files" if files else "starters": lines})
+    else:
+        print("\n".join(lines))
+    if len(files) > 1:
+        say(f"Edit them, then run: faircall eval {shlex.quote(lines[0])}")

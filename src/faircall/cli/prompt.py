@@ -1,0 +1,35 @@
+"""faircall prompt"""
+
+from typing import Annotated
+
+from typer import Option
+
+from faircall.cli import options as o
+
+
+def command(
+    definition: o.Def,
+    text: o.Text = None,
+    named: o.Inputs = None,
+    model: o.Model = None,
+    reason: o.Reason = None,
+    as_json: Annotated[
+        bool, Option("--json", "--request", help="Print the exact request, as JSON.")
+    ] = False,
+) -> None:
+    """Print the prompts, or the exact request. Calls no model."""
+    from faircall.cli.output import print_json, say
+    from faircall.report.words import inert
+    from faircall.running.deciders import is_chat
+    from faircall.running.prompts import prompt_text
+
+    decision = o.decision_from(definition, model, reason)
+    if not is_chat(decision) and decision.model.provider in ("learned", "python"):
+        say(f"{decision.model.name} is sent no prompt. This is what a chat model would get.")
+        decision = decision.replace(model="openai/gpt-6-luna")
+    placeholders = {name: f"{{{name}}}" for name in decision.inputs}
+    case = decision.case(None, **placeholders | o.given_inputs(decision, text, named))
+    if as_json:
+        print_json(decision.request_body(case))
+    else:
+        print(inert(prompt_text(decision, case)))

@@ -1,0 +1,1 @@
+"""Collects configured definitions as pytest tests."""

@@ -1,0 +1,55 @@
+"""What a job would cost, without calling a model."""
+
+import msgspec
+
+from faircall.core.chat import Usage
+from faircall.deciding.chat import ChatDecider
+from faircall.models.prices import price
+from faircall.models.registry import describe_model
+from faircall.running.deciders import is_chat
+from faircall.running.job import Job
+from faircall.running.runner import Settings
+
+_BYTES_A_TOKEN = 4
+
+
+class Estimate(msgspec.Struct):
+    """Tokens are guessed from length, and hidden reasoning is not included."""
+
+    definition: str
+    model: str
+    count: int
+    cached_count: int = 0
+    calls: int = 0
+    second_calls: int = 0
+    """The most that checks for follow-ups and of arguments can add. They are not in `cost`."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+
+def estimate(job: Job, settings: Settings, *, batch: bool = False) -> Estimate:
+    decision = job.decision
+    found = Estimate(decision.name, decision.model.name, job.planned)
+    if not is_chat(decision):
+        return found
+    cache = settings.store if settings.cache else None
+    need = "all" if decision.model.provider != "local" else settings.need
+    decider = ChatDecider(decision, describe_model(decision.model), need=need)
+    written = 100 if decision.shape == "tools" else 8 + 40 * decision.reason
+    written += 6 * len(decision.labels) * (decision.shape == "flags")
+    for _, case, repeat in job.work():
+        request = decider.request(case)
+        if cache and cache.get(decider.key(request, repeat)) is not None:
+            found.cached_count += 1
+            continue
+        found.calls += 1
+        found.input_tokens += len(msgspec.json.encode(request)) // _BYTES_A_TOKEN
+        found.output_tokens += written
+    checks = (job.follow_ups and decision.follow_up is not False) or decision.follow_up
+    found.second_calls = found.calls * bool(checks or decision.argument_judge)
+    if found.calls:
+        # Priced as one typical call, since prices rise for a single long prompt.
+        each = price(decision.model, Usage(found.input_tokens // found.calls, written), batch=batch)
+        found.cost = None if each is None else each * found.calls
+    return found
