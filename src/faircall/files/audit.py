@@ -44,7 +44,7 @@ def audit(definition: Definition, cases: Iterable[Case]) -> Audit:
         found.warnings.append(f"{more} more texts have contradictory duplicates.")
     if len(answers) == 1 and found.labelled > 1:
         found.warnings.append(
-            f"Only one class: every labelled case expects {shown(definition, next(iter(answers)))}, "
+            f"Only one class: every label is {shown(definition, next(iter(answers)))}, "
             "so some figures are undefined, and a constant answer would score perfectly."
         )
     found.expects_questions &= definition.shape == "tools"

@@ -28,7 +28,7 @@ def read_yaml(path: Path) -> Any:
         problem = str(error.problem).partition(" with value")[0]
         raise InputError(
             f"{path}, line {mark.line + 1}: not valid YAML ({problem}). "
-            'Indent with spaces, and put quotes around text that holds ": " or starts with a symbol.'
+            'Indent with spaces, and quote text that holds ": " or starts with a symbol.'
         ) from None
     except InputError:
         raise

@@ -177,7 +177,7 @@ async def execute(job: Job, settings: Settings) -> Run:
 
 
 async def execute_all(jobs: Sequence[Job], settings: Settings) -> list[Run]:
-    """Run jobs at once, except those on the embedded chat model, which would only slow each other."""
+    """Run jobs at once, except those on the embedded chat model, which would slow each other."""
     for job in jobs:
         if is_chat(job.decision):
             open_model(job.decision.model, settings.concurrency)  # A missing key stops them all.
