@@ -31,6 +31,10 @@ class Share:
     among: Floats
     is_f1: bool = False
 
+    @property
+    def each(self) -> Floats:
+        return self.hits
+
     def shaped(self, share: Floats) -> Floats:
         return 2 * share / (1 + share) if self.is_f1 else share
 
@@ -44,6 +48,8 @@ class Smooth:
 
     function: Callable[[Floats], Floats]
     among: Floats
+    each: Floats | None = None
+    """For a mean, each cell's value."""
 
     def __call__(self, weights: Floats) -> Floats:
         return self.function(weights * self.among)
@@ -141,7 +147,7 @@ def _macro(parts: list[Measure]) -> Callable[[Floats], Floats]:
 
 
 def _mean(values: Floats, among: Floats) -> Smooth:
-    return Smooth(lambda weights: _ratio(weights @ values, weights.sum(axis=1)), among)
+    return Smooth(lambda weights: _ratio(weights @ values, weights.sum(axis=1)), among, values * among)
 
 
 def _of_scale(cells: Sequence[Cell], labelled: Floats) -> dict[str, Measure]:
