@@ -1,0 +1,128 @@
+"""The public face of a guard."""
+
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
+from pathlib import Path
+from typing import Any
+
+from faircall.core.errors import InputError, listing
+from faircall.core.loop import together, wait_for
+from faircall.guard.check import Check, combined
+from faircall.guard.checker import Checker, Observer
+from faircall.guard.holdback import Holdback, Unit
+from faircall.running.decision import Decision, load
+
+Source = Decision | str | Path | Mapping[str, Any]
+
+
+class Guard:
+    """Checks text against one or more decisions, all at once. Safe across threads and forks.
+
+    Making one loads its models, and raises InputError for a missing key or policy. `on_check` is
+    called with each decision, its case and its Check, on an event loop that it must not block.
+    """
+
+    def __init__(self, *decisions: "Source | Guard", on_check: Observer | None = None) -> None:
+        if not decisions:
+            raise InputError("A Guard needs at least one decision.")
+        self._checkers: list[Checker] = []
+        for given in decisions:
+            if isinstance(given, Guard):
+                self._checkers += given._checkers
+            else:
+                decision = given if isinstance(given, Decision) else load(given)
+                self._checkers.append(Checker(decision, on_check))
+        self.decisions: Sequence[Decision] = [checker.decision for checker in self._checkers]
+        self._names = dict.fromkeys(name for each in self.decisions for name in each.inputs)
+
+    def check(self, text: str | None = None, /, **inputs: Any) -> Check:
+        """Check the inputs, and optionally `context`. `text` fills the one input not named.
+
+        Raises only for wrong arguments: trouble with a model is a Check with status "error".
+        """
+        return wait_for(self.acheck(text, **inputs))
+
+    async def acheck(self, text: str | None = None, /, **inputs: Any) -> Check:
+        """As `check`, for async code."""
+        self._refuse_unknown(inputs)
+        if len(self._checkers) == 1:
+            return await self._checkers[0].check(text, inputs)
+        return combined(await together(each.check(text, inputs) for each in self._checkers))
+
+    def stream(
+        self,
+        chunks: Iterable[str | None],
+        /,
+        *,
+        by: Unit = "sentence",
+        hold: int = 0,
+        **inputs: Any,
+    ) -> Generator[str, None, None]:
+        """Yield the text of `chunks` unchanged, each part once it has passed. Raises Blocked.
+
+        A part also waits until `hold` more characters after it have passed.
+        """
+        held = self.holdback(by, hold, inputs)
+        try:
+            for chunk in chunks:
+                held.add(chunk)
+                if held.due and (text := wait_for(held.release())):
+                    yield text
+        finally:
+            if isinstance(chunks, Generator):
+                chunks.close()
+        if text := wait_for(held.release(final=True)):
+            yield text
+
+    async def astream(
+        self,
+        chunks: AsyncIterable[str | None],
+        /,
+        *,
+        by: Unit = "sentence",
+        hold: int = 0,
+        **inputs: Any,
+    ) -> AsyncGenerator[str, None]:
+        """As `stream`, for async code."""
+        held = self.holdback(by, hold, inputs)
+        try:
+            async for chunk in chunks:
+                held.add(chunk)
+                if held.due and (text := await held.release()):
+                    yield text
+        finally:
+            if isinstance(chunks, AsyncGenerator):
+                await chunks.aclose()
+        if text := await held.release(final=True):
+            yield text
+
+    def holdback(self, by: Unit, hold: int, inputs: Mapping[str, Any]) -> Holdback:
+        """The state of one stream, for a caller that is handed its chunks."""
+        self._refuse_unknown(inputs)
+        return Holdback(self._checkers, inputs, by, hold)
+
+    def answering(self, question: str) -> dict[str, str]:
+        """What to name beside a reply: a decision with two inputs takes the question first."""
+        for decision in self.decisions:
+            if len(decision.inputs) > 2:
+                raise InputError(
+                    f"{decision.name} takes {listing(decision.inputs, 'and')}, but here there is "
+                    "only a question and its reply. Give it one or two inputs."
+                )
+        return {each.inputs[0]: question for each in self.decisions if len(each.inputs) == 2}
+
+    def _refuse_unknown(self, inputs: Mapping[str, Any]) -> None:
+        """A misspelt input would otherwise go unchecked."""
+        if unknown := inputs.keys() - self._names.keys() - {"context", "tools"}:
+            raise InputError(
+                f'This guard takes {listing(self._names, "and")}, but was given "{min(unknown)}".'
+            )
+
+    def __repr__(self) -> str:
+        return f"<Guard {', '.join(decision.name for decision in self.decisions)}>"

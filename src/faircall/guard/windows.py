@@ -1,0 +1,50 @@
+"""Cover a text that is too long for one reading."""
+
+import re
+
+from msgspec.structs import replace
+
+from faircall.core.case import Case
+from faircall.core.definition import Definition
+from faircall.core.errors import DecisionError
+
+NARROWEST = 400
+_CHAT = 24_000
+_OLLAMA = 3_000
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window)|too (long|large|many tokens)|maximum context|HTTP 413", re.I
+)
+
+
+def longest(case: Case) -> str:
+    """The name of the input that is cut into windows."""
+    return max(case.inputs, key=lambda name: len(case.inputs[name]))
+
+
+def width_for(definition: Definition, case: Case) -> int | None:
+    """The most characters that this model reads at once without losing any; None for all."""
+    provider = definition.model.provider
+    if provider == "python" or len(definition.patterns) == len(definition.labels):
+        return None
+    if provider == "learned":
+        # It reads flags piece by piece, but other shapes as one average, which padding dilutes.
+        return None if definition.shape == "flags" else NARROWEST
+    if provider == "ollama":
+        # Ollama silently drops what its context cannot hold, and a token can be a single byte.
+        return _OLLAMA if case.inputs[longest(case)].isascii() else _OLLAMA // 3
+    return _CHAT
+
+
+def windows(case: Case, width: int) -> list[Case]:
+    """Cases in which every span of up to an eighth of `width` lies whole at least once."""
+    text = case.inputs[name := longest(case)]
+    overlap = width // 8
+    return [
+        replace(case, inputs=case.inputs | {name: text[start : start + width]})
+        for start in range(0, len(text) - overlap, width - overlap)
+    ]
+
+
+def overflowed(error: DecisionError) -> bool:
+    """Whether a provider turned a request down for its length."""
+    return error.kind == "rejected" and bool(_OVERFLOW.search(f"{error} {error.reply}"))

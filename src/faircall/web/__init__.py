@@ -1,0 +1,1 @@
+"""What is served over HTTP: the guard server and the review page."""

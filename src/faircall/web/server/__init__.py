@@ -1,0 +1,1 @@
+"""The guard server: checks over HTTP, and a guarded Chat Completions proxy."""

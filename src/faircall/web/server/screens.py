@@ -1,0 +1,65 @@
+"""Run guards over all the texts of a request or a reply."""
+
+from collections import OrderedDict
+from collections.abc import Collection
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+from faircall.core.errors import InputError, listing
+from faircall.core.loop import together
+from faircall.guard import Check, Guard
+from faircall.guard.check import combined
+from faircall.guard.holdback import Holdback, Unit
+from faircall.web.server.texts import message_texts, request_texts, unchecked
+
+_REMEMBERED = 50_000
+_MOST_NEW_TEXTS = 256
+
+
+class RequestScreen:
+    """Remembers a hash of each text that passed: every request repeats the turns before it."""
+
+    def __init__(self, guard: Guard, trusted: Collection[str]) -> None:
+        for decision in guard.decisions:
+            if len(decision.inputs) > 1:
+                raise InputError(
+                    f"{decision.name} takes {listing(decision.inputs, 'and')}, but an input guard "
+                    "is given one text. Give it one input."
+                )
+        self._guard, self._trusted = guard, trusted
+        self._passed: OrderedDict[bytes, None] = OrderedDict()
+
+    async def check(self, body: dict[str, Any]) -> Check:
+        new = {}
+        for text in request_texts(body, self._trusted):
+            if (key := blake2b(text.encode(), digest_size=32).digest()) in self._passed:
+                self._passed.move_to_end(key)
+            else:
+                new[key] = text
+        if len(new) > _MOST_NEW_TEXTS:
+            raise unchecked(f"over {_MOST_NEW_TEXTS} new texts at once", "Send fewer turns.")
+        checks = await together(self._guard.acheck(text) for text in new.values())
+        for key, check in zip(new, checks, strict=True):
+            if check.status == "pass":
+                self._passed[key] = None
+        while len(self._passed) > _REMEMBERED:
+            self._passed.popitem(last=False)
+        return combined(checks)
+
+
+@dataclass
+class ReplyScreen:
+    """The output guard, for the replies to one question."""
+
+    guard: Guard
+    named: dict[str, str]
+    unit: Unit
+    hold: int
+
+    async def check(self, message: dict[str, Any]) -> Check:
+        texts = message_texts(message)
+        return combined(await together(self.guard.acheck(text, **self.named) for text in texts))
+
+    def holdback(self) -> Holdback:
+        return self.guard.holdback(self.unit, self.hold, self.named)
