@@ -1,8 +1,8 @@
 """Write runs to files, in the form that each extension names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from faircall.core.answers import wanted_answer
 from faircall.core.errors import InputError, listing
@@ -12,6 +12,9 @@ from faircall.files.tables import write_table
 from faircall.files.text import replacing
 from faircall.report.summary import json_text, summary
 from faircall.running.run import Run
+
+if TYPE_CHECKING:
+    from faircall.running.comparison import Comparison
 
 Writer = Callable[[TextIO, Sequence[Run], Sequence[str]], None]
 """Writes runs to an open file, with slices by some fields."""
@@ -77,13 +80,41 @@ def _search_row(run: Run, trial: Trial) -> dict[str, Any]:
     }
 
 
-WRITERS: dict[str, Writer] = {".json": _json, ".jsonl": _json_lines, ".csv": _csv}
+def _html(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
+    from faircall.report.html.page import write_runs
+
+    write_runs(file, runs, by)
 
 
-def check_target(path: Path, inputs: Sequence[Path | None] = ()) -> None:
+def _markdown(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
+    from faircall.report.markdown import runs_markdown
+
+    file.write(runs_markdown(runs, by))
+
+
+def _junit(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
+    from faircall.report.junit import write_junit
+
+    write_junit(file, runs)
+
+
+WRITERS: dict[str, Writer] = {
+    ".json": _json,
+    ".jsonl": _json_lines,
+    ".csv": _csv,
+    ".html": _html,
+    ".md": _markdown,
+    ".xml": _junit,
+}
+COMPARISON_FORMATS = (".html", ".md", ".json")
+
+
+def check_target(
+    path: Path, inputs: Sequence[Path | None] = (), formats: Collection[str] = WRITERS
+) -> None:
     """Refuse, before any work is done, a file that could not or should not be written."""
-    if path.suffix.lower() not in WRITERS:
-        raise InputError(f"{path}: the extension chooses the format. Use {listing(WRITERS)}.")
+    if path.suffix.lower() not in formats:
+        raise InputError(f"{path}: the extension chooses the format. Use {listing(formats)}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
@@ -92,7 +123,31 @@ def check_target(path: Path, inputs: Sequence[Path | None] = ()) -> None:
         )
 
 
-def export(runs: Sequence[Run], path: Path, by: Sequence[str] = ()) -> None:
+def export(runs: Sequence[Run], path: str | Path, by: Sequence[str] = ()) -> None:
+    """Write one run, or a grid of several, with slices by the fields in `by`."""
+    path = Path(path)
     check_target(path)
     with replacing(path) as file:
         WRITERS[path.suffix.lower()](file, runs, by)
+
+
+def export_comparison(
+    comparison: "Comparison",
+    path: str | Path,
+    search: dict[str, Any] | None = None,
+    by: Sequence[str] = (),
+) -> None:
+    """Write a comparison. `search` is the history of the `improve` run that led to it."""
+    from faircall.report.html.page import write_comparison
+    from faircall.report.markdown import comparison_markdown
+
+    path = Path(path)
+    check_target(path, formats=COMPARISON_FORMATS)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".html":
+            write_comparison(file, comparison, search, by)
+        elif path.suffix.lower() == ".md":
+            file.write(comparison_markdown(comparison, search))
+        else:
+            history = {"improve": search} if search else {}
+            file.write(json_text(comparison.as_dict() | history) + "\n")

@@ -178,6 +178,12 @@ class Run:
         """A flat record for each trial, as `pandas.DataFrame(run.rows())` wants them."""
         return (trial_record(self.decision, trial) for trial in self.trials)
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from faircall.running.notebook import run_table
+
+        return run_table(self)
+
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.decision.name} on {self.model}, {self.count} trials>"
 

@@ -1,0 +1,87 @@
+"""What the written reports say of a run, whatever their format."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from faircall.report.terminal import headline_names
+from faircall.report.words import counted, duration, figure, money
+from faircall.running.run import Run
+
+if TYPE_CHECKING:
+    from faircall.running.comparison import Change, Comparison
+
+
+class Standing(NamedTuple):
+    tone: str
+    """"good", "bad", "warn", or "plain" where nothing was required."""
+    text: str
+
+
+def standing(run: Run) -> Standing:
+    """Whether the run passed, in a few words."""
+    if run.missing_count:
+        return Standing("warn", f"{run.missing_count:,} without a verdict")
+    gates = run.gates
+    if missed := sum(not gate.met for gate in gates):
+        return Standing("bad", f"{missed} of {counted(len(gates), 'requirement')} missed")
+    if gates:
+        return Standing("good", f"{counted(len(gates), 'requirement')} met")
+    return Standing("plain", "No requirements")
+
+
+def error_lines(run: Run) -> list[str]:
+    """Why verdicts are missing: each kind of error once, with an example."""
+    lines = [f"The run stopped. {run.header.stopped}"] if run.header.stopped else []
+    kinds = dict(run.totals.error_kinds)
+    for trial in run.having("error"):
+        assert trial.error is not None
+        if count := kinds.pop(trial.error.kind, 0):
+            lines.append(f"{count:,} {trial.error.kind}: {trial.error.message}")
+        if not kinds:
+            break
+    if unreached := run.missing_count - run.error_count:
+        lines.append(f"The run is unfinished: it never reached {counted(unreached, 'case')}.")
+    return lines
+
+
+def worst_labels(run: Run, limit: int) -> list[str]:
+    """The labels worth a table, in their own order; past `limit`, those with most mistakes."""
+    counts = run.quality.label_counts
+    if len(counts) < 2 or not run.quality.confusion:
+        return []
+    if len(counts) <= limit:
+        return list(counts)
+    return sorted(counts, key=lambda label: -(counts[label].fp + counts[label].fn))[:limit]
+
+
+def families(runs: Sequence[Run]) -> dict[tuple[str, ...], list[tuple[int, Run]]]:
+    """A grid's runs, numbered from 1, grouped by the metrics that sum them up."""
+    found: dict[tuple[str, ...], list[tuple[int, Run]]] = {}
+    for number, run in enumerate(runs, 1):
+        found.setdefault(tuple(headline_names(run)[:3]), []).append((number, run))
+    return found
+
+
+def signed(value: float | None) -> str:
+    """A difference, with its sign."""
+    text = figure(value)
+    return f"+{text}" if value and value > 0 and float(text) else text
+
+
+def running_costs(comparison: "Comparison") -> list[tuple[str, str, str]]:
+    """Latency and cost, each with its name, before and after."""
+    old, new = (money(None if cost is None else cost * 1000) for cost in comparison.cost)
+    before, after = map(duration, comparison.latency)
+    return [("Latency", before, after), ("Cost per 1,000", old, new)]
+
+
+def search_line(search: dict[str, Any]) -> str:
+    """An `improve` run in a sentence."""
+    effort = f"{counted(len(search['steps']), 'step')} and {counted(search['calls'], 'call')}"
+    found = "a reliable" if search["reliable"] else "no reliable"
+    return f"The search took {effort}, and found {found} gain."
+
+
+def worst_first(comparison: "Comparison") -> "list[Change]":
+    order = ("broken", "fixed", "changed")
+    return sorted(comparison.changes, key=lambda change: order.index(change.kind))

@@ -1,0 +1,162 @@
+"""The cases as the page's script reads them."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from faircall.core.answers import shown, wanted_answer
+from faircall.core.case import Case
+from faircall.core.chat import ToolCall
+from faircall.core.verdict import Trial
+from faircall.deciding.asking import transcript
+from faircall.report.findings import worst_first
+from faircall.report.words import duration, figure, inert, money, result
+from faircall.running.deciders import is_chat
+from faircall.running.prompts import prompt_text
+from faircall.running.run import Run
+from faircall.stats.metrics import outcome
+from faircall.store.store import Outcome
+
+if TYPE_CHECKING:
+    from faircall.running.comparison import Comparison
+
+MOST_CASES = 50_000
+MOST_BYTES = 40 * 10**6
+_LONGEST_TEXT = 50_000
+_ORDER: tuple[Outcome, ...] = ("wrong", "error", "right", "unlabelled")
+
+Record = dict[str, Any]
+
+
+class Allowance:
+    """One list's share of what a page may hold."""
+
+    def __init__(self, shared_by: int = 1) -> None:
+        self._cases, self._bytes = MOST_CASES // shared_by, MOST_BYTES // shared_by
+
+    def take(self, records: Iterable[Record]) -> list[msgspec.Raw]:
+        """As many of the first records as fit, encoded."""
+        taken: list[msgspec.Raw] = []
+        size = 0
+        for record in records:
+            encoded = msgspec.json.encode(record)
+            size += len(encoded)
+            if len(taken) == self._cases or size > self._bytes:
+                break
+            taken.append(msgspec.Raw(encoded))
+        return taken
+
+
+def run_cases(run: Run, allowance: Allowance) -> Record:
+    """The run's trials, mistakes first, and the lines that its prompts start with."""
+    opening = _text(prompt_text(run.decision)).split("\n") if is_chat(run.decision) else []
+
+    def records() -> Iterator[Record]:
+        for kind in _ORDER:
+            for trial in run.having(kind):
+                record = {"kind": kind, **_case(run, trial.case), **_result(run, trial)}
+                if opening and (trial.verdict is None or trial.verdict.decided_by != "learned"):
+                    record["prompt"] = _after(opening, prompt_text(run.decision, trial.case))
+                yield record
+
+    return {"opening": opening, "cases": allowance.take(records())}
+
+
+def changed_cases(comparison: "Comparison", allowance: Allowance) -> Record:
+    """The cases whose verdict changed, the broken ones first."""
+    records = (
+        {
+            "kind": change.kind,
+            **_case(comparison.after, change.after.case),
+            "before": _result(comparison.before, change.before),
+            "after": _result(comparison.after, change.after),
+        }
+        for change in worst_first(comparison)
+    )
+    return {"cases": allowance.take(records)}
+
+
+def _case(run: Run, case: Case) -> Record:
+    about = {"group": case.group} | case.metadata
+    record = {
+        "id": _text(case.id),
+        "inputs": [(_text(name), _text(text)) for name, text in case.inputs.items()],
+        "expected": _text(shown(run.decision, case.expected)),
+        "also": [_text(shown(run.decision, answer)) for answer in case.also_ok],
+        "turns": [
+            (turn.role, _text(transcript([turn]).removeprefix(f"{turn.role}: ")))
+            for turn in case.context
+        ],
+        "about": [(_text(str(k)), _text(str(v))) for k, v in about.items() if v not in (None, "")],
+    }
+    return {name: value for name, value in record.items() if value}
+
+
+def _result(run: Run, trial: Trial) -> Record:
+    decision, verdict = run.decision, trial.verdict
+    record: Record = {"actual": _text(result(decision, trial))}
+    facts = [f"repeat {trial.repeat + 1}"] * (run.header.repeat > 1)
+    if trial.error is not None:
+        record |= {"error": _text(trial.error.message), "reply": _text(trial.error.reply or "")}
+    if verdict is not None:
+        likeliest = sorted((verdict.probabilities or {}).items(), key=lambda pair: -pair[1])[:6]
+        record |= {
+            "reason": _text(verdict.reason or ""),
+            "reply": _text(verdict.reply),
+            "calls": [_call(call) for call in verdict.tool_calls],
+            "odds": [(_text(label), round(chance, 3)) for label, chance in likeliest],
+        }
+        if (wanted := wanted_answer(decision, trial.case, verdict.answer)) is not None:
+            record["cell"] = _cell(
+                run, outcome(decision, wanted), outcome(decision, verdict.answer)
+            )
+        if verdict.argument_score is not None:
+            record["grade"] = _text(f"{verdict.argument_score}. {verdict.argument_reason or ''}")
+        facts += _facts(trial)
+    record["facts"] = _text(" · ".join(facts))
+    return {name: value for name, value in record.items() if value}
+
+
+def _cell(run: Run, wanted: str, actual: str) -> str:
+    """The row and column in the confusion matrix, by number."""
+    names = list(run.quality.confusion)
+    # Where no verdict tells a question from an answer, the matrix has one row for both.
+    row = names.index(wanted if wanted in names else "no call")
+    return f"{row},{names.index(actual)}"
+
+
+def _facts(trial: Trial) -> Iterator[str]:
+    verdict = trial.verdict
+    assert verdict is not None
+    yield duration(verdict.latency)
+    if verdict.usage.input_tokens is not None:
+        yield f"{verdict.usage.input_tokens:,} prompt tokens"
+    if verdict.usage.cost:
+        yield money(verdict.usage.cost)
+    if verdict.mean is not None:
+        yield f"weighted score {figure(verdict.mean)}"
+    yield from (f"{name}: {str(holds).lower()}" for name, holds in verdict.extras.items())
+    if verdict.decided_by:
+        yield f"decided by {verdict.decided_by}"
+    if verdict.cached:
+        yield "cached"
+
+
+def _call(call: ToolCall) -> str:
+    return _text(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}")
+
+
+def _after(opening: list[str], prompt: str) -> tuple[int, str]:
+    """How many lines of `opening` the prompt starts with, and the rest of it."""
+    lines = inert(prompt).split("\n")
+    pairs = enumerate(zip(opening, lines, strict=False))
+    same = next((n for n, (a, b) in pairs if a != b), min(len(opening), len(lines)) - 1)
+    return same, _text("\n".join(lines[same:]))
+
+
+def _text(text: str) -> str:
+    if (extra := len(text) - _LONGEST_TEXT) > 0:
+        text = f"{text[:_LONGEST_TEXT]}\n[{extra:,} more characters are not in this page]"
+    return inert(text)
