@@ -46,7 +46,9 @@ def command(
         source = load_cases(decision, cases, o.pairs("--column", column))
     else:
         inputs = o.given_inputs(decision, None if text == ["-"] else text, named)
-        source = [decision.case(None, **(inputs or _from_stdin(decision)))]
+        if inputs.keys().isdisjoint(decision.inputs):
+            inputs = _from_stdin(decision) | inputs
+        source = [decision.case(None, **inputs)]
     job = Job(decision, source, scored=False)
     with Store() as store, progress(job.planned, decision.name) as step:
         settings = Settings(
@@ -83,11 +85,14 @@ def _from_stdin(decision: "Decision") -> dict[str, Any]:
     from faircall.files.conversations import embedded
     from faircall.files.records import LONGEST_LINE
 
-    text = "" if sys.stdin.isatty() else sys.stdin.read(LONGEST_LINE)
+    try:
+        text = "" if sys.stdin.isatty() else sys.stdin.read(LONGEST_LINE).removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        raise InputError("stdin is not UTF-8 text. Convert it, or use --cases.") from None
     if not text.strip():
         raise InputError("There is nothing to decide. Give a text, pipe one in, or use --cases.")
     if len(decision.inputs) == 1:
-        return {decision.inputs[0]: text.removeprefix("\ufeff").removesuffix("\n")}
+        return {decision.inputs[0]: text.removesuffix("\n")}
     if not isinstance(inputs := embedded(text), dict):
         raise InputError(f"{decision.name} has several inputs, so stdin must be a JSON object.")
     return inputs

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -10,10 +11,12 @@ from faircall.core.chat import Tool
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, excerpt, listing
 
-_TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "no", "n", "f", "0", "0.0"), False
-)
+# A spreadsheet saves TRUE and FALSE in its own language.
+_TRUE = "true yes y t 1 1.0 1,0 wahr vrai verdadero vero verdadeiro waar"
+_FALSE = "false no n f 0 0.0 0,0 falsch faux falso onwaar"
+_TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_SIGNS = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "--.")
 _NUMBERED = re.compile(
     r"""(?P<none>false\s*\|\s*"?none"?|\[\s*\])
       | true\s*\|\s*(?P<quote>"?)\s*(?P<listed>\d+(\s*,\s*\d+)*)\s*(?P=quote)
@@ -22,14 +25,19 @@ _NUMBERED = re.compile(
 )
 
 
+def folded(value: object) -> str:
+    """A keyword without its letter case, outer spaces and Unicode form."""
+    return unicodedata.normalize("NFKC", str(value)).strip().casefold()
+
+
 def truth(value: object) -> bool | None:
     """True or False for any usual spelling of them, else None."""
-    return _TRUTH.get(str(value).strip().casefold())
+    return _TRUTH.get(folded(value))
 
 
 def number(value: object) -> float | None:
     """A finite number, written with a decimal point or comma; else None."""
-    text = str(value).strip().replace("\N{MINUS SIGN}", "-")
+    text = str(value).strip().translate(_SIGNS)
     if not _NUMBER.fullmatch(text):
         return None
     found = float(text.replace(",", "."))
@@ -41,7 +49,7 @@ def find_label(value: object, labels: Collection[str]) -> str | None:
     text = str(value).strip()
     if text in labels:
         return text
-    matches = [label for label in labels if label.casefold() == text.casefold()]
+    matches = [label for label in labels if folded(label) == folded(text)]
     return matches[0] if len(matches) == 1 else None
 
 
@@ -84,7 +92,8 @@ def _choice(definition: Definition, value: Any) -> str:
         value = value[0]
     if label := find_label(value, definition.labels):
         return label
-    alike = [name for name in definition.labels if truth(name) is truth(value) is not None]
+    alike = [name for name in definition.labels if number(name) == number(value) is not None]
+    alike = alike or [name for name in definition.labels if truth(name) is truth(value) is not None]
     if len(alike) != 1:
         raise _not_a_label(value, definition.labels)
     return alike[0]
@@ -100,13 +109,14 @@ def _fired(definition: Definition, value: Any, names: Collection[str]) -> Labels
         text = str(value).strip()
         if label := find_label(text, known):
             return (label,)
-        if truth(text) is False or text.casefold() in ("none", ""):
+        if truth(text) is False or text.casefold() in ("none", "", "[]"):
             return ()
         if truth(text) and len(names) == 1:
             return tuple(names)
         if definition.shape == "flags" and (rules := numbered_rules(definition, text)) is not None:
             return rules
-        value = [part.strip(" \"'") for part in re.split(r"[,;|\n]", text.strip("[]"))]
+        parts = [part.strip(" \"'") for part in re.split(r"[,;|\n]", text.strip("[]"))]
+        value = [part for part in parts if part] or [text]
     labels = set()
     for item in value:
         if (label := find_label(item, known)) is None:

@@ -27,6 +27,11 @@ def position(key: str, purpose: bytes) -> float:
     return int.from_bytes(blake2b(key.encode(), digest_size=8, person=purpose).digest()) / 2**64
 
 
+def column_key(name: str) -> str:
+    """A field's name without its letter case and spacing."""
+    return "_".join(str(name).replace("-", " ").replace("_", " ").casefold().split())
+
+
 class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One thing to decide. `expected` is None when unlabelled; `metadata` never reaches a model."""
 
@@ -66,10 +71,12 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return "\n".join(f"{name}: {value}" for name, value in self.inputs.items())
 
     def field(self, name: str) -> Any:
-        """The value of a metadata field, an input, `id`, `group` or `split`; None if absent."""
-        own = {"id": self.id, "group": self.group, **self.inputs, **self.metadata}
+        """A metadata field, an input, `id`, `group`, `expected` or `split`; None if absent."""
+        own = {"id": self.id, "group": self.group, "expected": self.expected}
+        own |= {**self.inputs, **self.metadata}
         if name == "split":
             return self.assigned_split
         if name in own:
             return own[name]
-        return next((v for k, v in own.items() if k.casefold() == name.casefold()), None)
+        wanted = column_key(name)
+        return next((value for key, value in own.items() if column_key(key) == wanted), None)

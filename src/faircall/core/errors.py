@@ -6,6 +6,8 @@ from contextlib import contextmanager
 # After one of these, every other case would fail the same way.
 FATAL_KINDS = frozenset({"auth", "billing", "unknown_model", "unreachable", "budget"})
 
+HALF_A_PAIR = "the text holds half of a surrogate pair, such as \\ud83d. Remove or complete it."
+
 
 class FaircallError(Exception):
     """The base of every error that faircall raises on purpose."""

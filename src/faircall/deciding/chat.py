@@ -31,6 +31,9 @@ class ChatDecider:
         self._need: Need = need if definition.shape == "tools" else "all"
         # The cache holds replies as they were read, so the way of reading is part of the key.
         self._reading = (list(definition.labels), definition.reply)
+        # A prompt that allows one token, such as "1" or "0", always ends at its own limit.
+        tokens = definition.reply.tokens if definition.model.max_tokens else {}
+        self._whole_tokens = {t for t in tokens if sum(u.startswith(t) for u in tokens) == 1}
 
     def request(self, case: Case) -> Request:
         request = self._form.request(case)
@@ -44,7 +47,7 @@ class ChatDecider:
         if reply.ending == "refusal":
             message = f"The model or its provider refused: {excerpt(reply.text)}"
             raise DecisionError("refusal", message, reply.text)
-        if reply.ending == "length":
+        if reply.ending == "length" and reply.text.strip() not in self._whole_tokens:
             message = "The reply was cut short at the token limit. Raise the model's `max_tokens`."
             raise DecisionError("cut_short", message, reply.text)
         form = self._form

@@ -6,7 +6,9 @@ import importlib.util
 import inspect
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from faircall.core.errors import DecisionError, InputError
 from faircall.core.verdict import Verdict
 from faircall.deciding.reading import verdict_of
 
+_MOST_THREADS = 256
+
 
 class FunctionDecider:
     """Implements Decider. The function takes the inputs by name (a lone input under any name),
@@ -28,21 +32,27 @@ class FunctionDecider:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
         self._function = definition.function or _imported(definition.model.id, definition.folder)
-        self._parameters = inspect.signature(self._function).parameters
+        self._parameters = _parameters(self._function)
+        # The loop's own pool has only a few threads, and a pipeline mostly waits.
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="faircall-function")
 
     async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
         named: dict[str, Any] = dict(case.inputs)
         lone = len(named) == 1 and not named.keys() <= self._parameters.keys()
-        starred = all(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
+        starred = {p.kind for p in self._parameters.values()} == {inspect.Parameter.VAR_KEYWORD}
         unnamed = [named.popitem()[1]] if lone and not starred else []
-        for name, value in (("context", case.context), ("tools", case.tools)):
-            if name in self._parameters:
-                named[name] = msgspec.to_builtins(list(value or ()))
+        if "context" in self._parameters:
+            named["context"] = [{"content": ""} | msgspec.to_builtins(t) for t in case.context]
+        if "tools" in self._parameters:
+            tools = self._definition.tools if case.tools is None else case.tools
+            named["tools"] = msgspec.to_builtins(list(tools))
         try:
             if inspect.iscoroutinefunction(self._function):
                 result, latency = self._timed(unnamed, named)
             else:
-                result, latency = await asyncio.to_thread(self._timed, unnamed, named)
+                result, latency = await asyncio.get_running_loop().run_in_executor(
+                    self._threads, copy_context().run, self._timed, unnamed, named
+                )
             if inspect.isawaitable(result):
                 started = time.perf_counter()
                 result = await result
@@ -51,12 +61,17 @@ class FunctionDecider:
             message = f"The function raised {type(error).__name__}: {error}"
             raise DecisionError("function", message) from error
         if isinstance(result, Verdict):
+            self._read(result.answer, case)
             return replace(result, latency=latency)
         return replace(self._read(result, case), reply=str(result), latency=latency)
 
     def _timed(self, unnamed: list[Any], named: dict[str, Any]) -> tuple[Any, float]:
         started = time.perf_counter()
-        return self._function(*unnamed, **named), time.perf_counter() - started
+        try:
+            return self._function(*unnamed, **named), time.perf_counter() - started
+        except (StopIteration, SystemExit) as error:
+            # A future cannot carry the first, and the second would end the loop.
+            raise RuntimeError(repr(error)) from error
 
     def _read(self, result: Any, case: Case) -> Verdict:
         try:
@@ -65,6 +80,13 @@ class FunctionDecider:
             return verdict_of(read_answer(self._definition, result, case.tools))
         except InputError as error:
             raise DecisionError("unreadable", f"The function's result {error}") from None
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:
+        return {}  # Some built-in functions declare none.
 
 
 def _imported(reference: str, folder: Path) -> Callable[..., Any]:

@@ -74,7 +74,10 @@ def _example_turns(definition: Definition, example: Case) -> list[Message]:
 def _plain_arguments(tool: Tool, example: Case) -> dict[str, Any]:
     """For an example that gives none: the user's words, in the first text parameter."""
     properties = tool.parameters.get("properties", {})
-    texts = [name for name, part in properties.items() if part.get("type") == "string"]
+    parts = properties.items() if isinstance(properties, dict) else ()
+    texts = [
+        name for name, part in parts if isinstance(part, dict) and part.get("type") == "string"
+    ]
     return dict.fromkeys(texts[:1], example.text)
 
 
@@ -112,6 +115,8 @@ def _acceptable_schema(schema: Any) -> Any:
             del fixed["type"]
         elif fixed["type"] == "array":
             fixed.setdefault("items", {})
+    elif isinstance(kind, list):
+        fixed["type"] = [_TYPES.get(str(each).lower(), each or "null") for each in kind]
     for key in fixed.keys() & _SCHEMA_PARTS:
         fixed[key] = _acceptable_schema(fixed[key])
     for key in fixed.keys() & _SCHEMA_MAPS:

@@ -12,6 +12,7 @@ from faircall.core.definition import Definition
 from faircall.core.verdict import Verdict
 
 _MOST_UNCLEAR = 0.1
+_OPENING = ' \n\t":'
 
 
 def distributions(
@@ -27,6 +28,9 @@ def distributions(
         values = [m.end() for m in re.finditer(rf'(?<!\\)"{re.escape(key)}"\s*:\s*"?', text)]
         if not values or (index := bisect_right(ends, values[-1])) == len(tokens):
             return {}
+        # A minus sign can be part of the token that holds the colon, so the choice starts there.
+        while index and not tokens[index - 1].token.strip(_OPENING):
+            index -= 1
         if not (distribution := _distribution(tokens[index:], spelled)):
             return {}
         found[key] = distribution
@@ -38,19 +42,27 @@ def _distribution(tokens: list[Token], spelled: dict[str, str]) -> dict[str, flo
     mass = dict.fromkeys(spelled, 0.0)
     unclear, path, taken = 0.0, 1.0, ""
     for token in tokens:
-        if token.logprob is None or not token.top_logprobs:
+        opening = not (taken + token.token).strip(_OPENING)
+        others, diverted = token.top_logprobs or [], 0.0
+        if not opening and (token.logprob is None or not others):
             return None
-        for other in token.top_logprobs:
+        # Where numbers come digit by digit, a "1" may be the start of "10".
+        whole_numbers = any(re.search(r"\d\d", other.token) for other in others)
+        for other in others:
             if other.token == token.token or other.logprob is None:
                 continue
             weight = path * math.exp(min(other.logprob, 0))
-            labels = _candidates(taken + other.token, spelled, prefer_whole=True)
+            labels = _candidates(taken + other.token, spelled, prefer_whole=whole_numbers)
+            diverted += weight * bool(labels)
             if len(labels) == 1:
                 mass[labels[0]] += weight
             elif labels:
                 unclear += weight
-        path *= math.exp(min(token.logprob, 0))
         taken += token.token
+        if opening:
+            path = max(path - diverted, 0.0)
+            continue
+        path *= math.exp(min(token.logprob or 0, 0))
         labels = _candidates(taken, spelled, prefer_whole=False)
         if len(labels) <= 1:
             break
@@ -65,7 +77,7 @@ def _distribution(tokens: list[Token], spelled: dict[str, str]) -> dict[str, flo
 
 
 def _candidates(text: str, spelled: dict[str, str], *, prefer_whole: bool) -> list[str]:
-    opened = text.lstrip(' \n\t":').casefold()
+    opened = text.lstrip(_OPENING).casefold()
     value = opened.rstrip(' \n\t",}')
     if not value:
         return []

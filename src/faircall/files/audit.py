@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from faircall.core.answers import is_right, shown
 from faircall.core.case import Answer, Case
-from faircall.core.definition import ASK, Definition
+from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import excerpt
 
 _MOST_NAMED = 5
@@ -25,12 +25,15 @@ def audit(definition: Definition, cases: Iterable[Case]) -> Audit:
     found = Audit(0, 0, False, set(), [])
     answers: dict[Answer, Answer] = {}
     first_label: dict[int, Answer] = {}
+    blank = 0
     for case in cases:
         found.count += 1
+        if not any(text.strip() for text in case.inputs.values()):
+            blank += 1
         if case.expected is None:
             continue
         found.labelled += 1
-        found.expects_questions |= (ASK,) in (case.expected, *case.also_ok)
+        found.expects_questions |= _tells_ask_from_answer(case)
         answer, fingerprint = answers.setdefault(case.expected, case.expected), case.fingerprint
         earlier = first_label.setdefault(int(fingerprint, 16), answer)
         if earlier != answer and not is_right(definition, case, earlier):
@@ -47,5 +50,14 @@ def audit(definition: Definition, cases: Iterable[Case]) -> Audit:
             f"Only one class: every label is {shown(definition, next(iter(answers)))}, "
             "so some figures are undefined, and a constant answer would score perfectly."
         )
+    if blank:
+        found.warnings.append(f"The input is empty in {blank} of the {found.count} cases.")
     found.expects_questions &= definition.shape == "tools"
     return found
+
+
+def _tells_ask_from_answer(case: Case) -> bool:
+    if (ASK,) in (case.expected, *case.also_ok):
+        return True
+    # The web-search tool's column is False throughout where nobody labelled follow-ups.
+    return case.expected == (ANSWER,) and case.field("follow_up_expected") is None

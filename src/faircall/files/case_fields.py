@@ -1,6 +1,7 @@
 """From one flat record to a Case, and back."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from faircall.core.answers import read_answer, truth, written
 from faircall.core.case import SPLITS, Answer, Case, Split, content_hash
 from faircall.core.chat import Tool
 from faircall.core.definition import ANSWER, ASK, Definition
-from faircall.core.errors import InputError, listing
+from faircall.core.errors import HALF_A_PAIR, InputError, listing
 from faircall.files.conversations import embedded, read_context, read_tools
 from faircall.files.tables import LONGEST_FIELD, column_key
 
@@ -70,7 +71,7 @@ class CaseReader:
         if not isinstance(record, Mapping):
             raise InputError("a case must be an object with named fields.")
         definition, where = self.definition, self.locate(record)
-        given = {field: record[name] for field, name in where.items()}
+        given = {field: _present(record[name]) for field, name in where.items()}
 
         def parsed(field: str, parse: Callable[[Any], T]) -> T | None:
             value = given.get(field)
@@ -92,8 +93,12 @@ class CaseReader:
         metadata = {name: value for name, value in record.items() if name not in where.values()}
         if expected is not None and column_key(where["expected"]) != "expected":
             expected, also_ok = self._reconciled(expected, also_ok, metadata)
+        try:
+            fingerprint = content_hash((inputs, context, tools))
+        except UnicodeEncodeError:
+            raise InputError(HALF_A_PAIR) from None
         return Case(
-            id=parsed("id", _name) or content_hash((inputs, context, tools)),
+            id=parsed("id", _name) or fingerprint,
             inputs=inputs,
             expected=expected,
             also_ok=also_ok,
@@ -132,6 +137,7 @@ class CaseReader:
         if isinstance(value, str):
             separators = ";|" if self.definition.shape == "scale" else ",;|"
             value = value.translate({ord(mark): "\n" for mark in separators}).splitlines()
+            value = [item for item in value if item.strip()]
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(read_answer(self.definition, item, tools) for item in items)
 
@@ -154,8 +160,13 @@ class CaseReader:
         return expected, also_ok
 
 
+def _present(value: Any) -> Any:
+    """pandas holds a missing value as NaN."""
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
 def _name(value: Any) -> str:
-    return str(value).strip()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def _split(value: Any) -> Split:

@@ -1,6 +1,7 @@
 """Case files: CSV, TSV, JSON and JSON Lines."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,14 @@ class CaseFile:
         inputs = self.reader.definition.inputs
         names = listing([f'"{self._columns.get(name, name)}"' for name in inputs], "and")
         wanted = f"{names}. Add it, or give the column's own name under `columns`"
-        return find_table(self.path, lambda keys: {*inputs} <= {*self.reader.locate(keys)}, wanted)
+
+        def has(*fields: str) -> Callable[[list[str]], bool]:
+            return lambda keys: {*fields} <= {*self.reader.locate(keys)}
+
+        # A title, or a cell of data, can also read "Text" or "question".
+        with suppress(InputError):
+            return find_table(self.path, has(*inputs, "expected"), wanted)
+        return find_table(self.path, has(*inputs), wanted, doubtful=True)
 
     def _read(self) -> Iterator[Case]:
         return self._ids.applied(self._placed())
@@ -59,8 +67,11 @@ class CaseFile:
         rows = json_records(self.path) if table is None else table.rows()
         blank_is_none = table is None or self._blank_is_none(table)
         mapped = self._columns.get("expected")
+        labels = self._label_column(table) if table else None
         for where, record in rows:
             place = f"{self.path}, {where if table is None else f'line {where}'}"
+            if labels:
+                record.setdefault(labels, "")  # Some programs leave off trailing empty cells.
             try:
                 blank = blank_is_none or record.get(LABELLED_BY) == PERSON
                 yield place, self.reader.read(record, blank_is_none=blank)
@@ -71,10 +82,13 @@ class CaseFile:
         if mapped:
             raise InputError(f'{self.path}: `columns` names "{mapped}", which no case has.')
 
+    def _label_column(self, table: Table) -> str | None:
+        return self.reader.locate(name.strip() for name in table.header).get("expected")
+
     def _blank_is_none(self, table: Table) -> bool:
         """An empty cell means "no flags", unless the column spells that out or is all empty."""
         definition = self.reader.definition
-        column = self.reader.locate(name.strip() for name in table.header).get("expected")
+        column = self._label_column(table)
         if definition.shape != "flags" or column is None:
             return False
         # A person's later corrections must not change what the other rows mean.

@@ -1,7 +1,9 @@
 """Earlier turns and tools, in the forms that case files hold them."""
 
+import ast
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from faircall.core.chat import Message, Tool, ToolCall
@@ -15,18 +17,20 @@ _ROLES: dict[str, Any] = {
 }
 _SPEAKER = re.compile(r"^(USER_MESSAGE|AGENT_MESSAGE|SYSTEM_PROMPT): ?", re.MULTILINE)
 _PLAIN_SPEAKER = re.compile(r"^(user|assistant|system): ?", re.MULTILINE | re.IGNORECASE)
+_LONGEST_LITERAL = 2**18
 _TURNS = (
     'Give a list of {"role", "content"}, or lines that start with USER_MESSAGE: or AGENT_MESSAGE:.'
 )
 
 
 def embedded(value: Any) -> Any:
-    """A cell's JSON list or object; any other value as it is."""
+    """A cell's list or object, in JSON or as pandas saves it; any other value as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(value, strict=False)
-        except (ValueError, RecursionError):
-            pass
+        if "'" in value and len(value) <= _LONGEST_LITERAL:
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                return json.loads(json.dumps(ast.literal_eval(value.strip())))
     return value
 
 
@@ -48,7 +52,10 @@ def _turn(turn: Any) -> Message:
     role = _ROLES.get(str(turn.get("role")).strip().lower()) if isinstance(turn, dict) else None
     if role is None:
         raise InputError(f"has a turn without a known role: {excerpt(str(turn), 60)}. {_TURNS}")
-    content = turn.get("content") or ""
+    content = turn.get("content")
+    if "content" not in turn and (others := turn.keys() & {"text", "message", "value", "parts"}):
+        raise InputError(f'has a turn with "{min(others)}" but no "content". Rename that key.')
+    content = "" if content is None else content
     if isinstance(content, list):
         texts = [part.get("text") if isinstance(part, dict) else part for part in content]
         if not all(isinstance(text, str) for text in texts):
@@ -57,7 +64,10 @@ def _turn(turn: Any) -> Message:
     calls = turn.get("tool_calls") or []
     if not isinstance(calls, list | tuple):
         raise InputError('has "tool_calls" that are not a list.')
-    return Message(role, str(content), tuple(_call(call) for call in calls))
+    if calls and role != "assistant":
+        raise InputError(f'has "tool_calls" in a turn of the {role}. Only the assistant calls.')
+    text = content if isinstance(content, str) else json.dumps(content, default=str)
+    return Message(role, text, tuple(_call(call) for call in calls))
 
 
 def _call(call: Any) -> ToolCall:
@@ -73,7 +83,9 @@ def _call(call: Any) -> ToolCall:
 def read_tools(value: Any) -> tuple[Tool, ...]:
     """Tools by name, or as a list in OpenAI's or Anthropic's form."""
     value = embedded(value)
-    if isinstance(value, dict):
+    if isinstance(value, dict) and isinstance(value.get("name"), str) and "description" in value:
+        value = [value]
+    elif isinstance(value, dict):
         value = [
             {"name": str(name), **(tool if isinstance(tool, dict) else {"description": tool})}
             for name, tool in value.items()
@@ -93,7 +105,7 @@ def _tool(tool: Any) -> Tool:
     if not isinstance(function, dict) or not function.get("name"):
         raise InputError(f'has a tool without a "name": {excerpt(str(tool), 60)}')
     name, description = str(function["name"]), str(function.get("description") or "")
-    parameters = function.get("parameters") or function.get("input_schema")
+    parameters = embedded(function.get("parameters") or function.get("input_schema"))
     if parameters is None:
         return Tool(name, description)
     if not isinstance(parameters, dict):

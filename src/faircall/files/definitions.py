@@ -1,5 +1,6 @@
 """Build a Definition from a file, or from a document like one."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,9 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from faircall.core.answers import read_answer
-from faircall.core.case import Case
+from faircall.core.case import Case, content_hash
 from faircall.core.definition import CaseSource, Definition, ModelSpec
-from faircall.core.errors import InputError, listing, located
+from faircall.core.errors import HALF_A_PAIR, InputError, listing, located
 from faircall.core.requirements import Requirement
 from faircall.files.case_fields import OWN_FIELDS, CaseReader
 from faircall.files.document import Document, Included, checked
@@ -42,7 +43,11 @@ def build(
     path: Path | None = None,
     function: Callable[..., Any] | None = None,
 ) -> D:
-    parsed = checked(document := plain(document))
+    try:
+        content_hash(document := plain(document))
+    except UnicodeEncodeError:
+        raise InputError(HALF_A_PAIR) from None
+    parsed = checked(document)
     shaped = shape_fields(parsed)
     document = {key: value for key, value in document.items() if value is not None}
     for key in ("instructions", "template"):
@@ -112,11 +117,16 @@ def part(document: dict[str, Any], model: ModelSpec, folder: Path, shape: str) -
     if built.shape != shape or not outcomes or set(built.inputs) != {"input", second}:
         wanted = "a choice of ask and answer" if shape == "choice" else "a scale"
         raise InputError(f"this must be {wanted}, with `inputs: [input, {second}]`.")
-    return built
+    return replace(built, follow_up=False)
 
 
 def _model(given: str | ModelSpec, folder: Path) -> ModelSpec:
     spec = ModelSpec(name=given.strip()) if isinstance(given, str) else given
+    # A definition is stored with every run, so no secret may stand in it.
+    if spec.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", spec.api_key_env):
+        raise InputError('"api_key_env" takes the name of a variable, not the key itself.')
+    if re.match(r"\w+://[^/]*@", spec.base_url or ""):
+        raise InputError('"base_url" holds a password. Name a variable in "api_key_env" instead.')
     if spec.base_url and spec.provider not in PROVIDERS:
         spec = replace(spec, name=f"openai/{spec.name}")
     if spec.provider in ("local", "learned"):
@@ -143,7 +153,8 @@ def _check(definition: Definition, parsed: Document) -> None:
     keys = [*definition.extras, *(labels if definition.shape == "flags" else ("score", "label"))]
     if parsed.reply.reason_key in keys or len(set(keys)) < len(keys):
         raise InputError('flags and extras need names of their own, and none can be "reason".')
-    if parsed.words and (definition.shape != "scale" or len({*parsed.words}) != len(labels)):
+    one_each = len(parsed.words) == len({word.casefold() for word in parsed.words}) == len(labels)
+    if parsed.words and (definition.shape != "scale" or not one_each):
         raise InputError('"words" needs one different word for each point of a scale.')
     if definition.template is not None:
         for name in definition.inputs:
@@ -185,4 +196,6 @@ def _examples(definition: Definition, parsed: Document) -> tuple[Case, ...]:
             examples.append(reader.read(record))
             if examples[-1].expected is None:
                 raise InputError('it has no "expected". Add its label.')
+            if definition.shape == "tools" and not isinstance(record.get("arguments", {}), dict):
+                raise InputError('"arguments" must be a mapping, such as {query: weather}.')
     return tuple(examples)

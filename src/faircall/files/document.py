@@ -46,7 +46,7 @@ class Document(Strict, frozen=True, kw_only=True):
     scale: dict[str, str | None] | None = None
     choice: dict[str, str | None] | list[str | int | bool] | None = None
     flags: dict[str, str | Rule | None] | list[str] | None = None
-    tools: dict[str, str | ToolEntry] | list[dict[str, Any]] | None = None
+    tools: dict[str, str | ToolEntry | None] | list[dict[str, Any]] | None = None
     words: list[str] = []
     extras: dict[str, str] = {}
     reason: bool | None = None
@@ -78,11 +78,23 @@ _PLAIN_TYPES = {"str": "text", "int": "a whole number", "float": "a number", "ar
 _PLAIN_TYPES |= {"bool": "true or false", "object": "a mapping", "null": "nothing"}
 
 
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), True)
+_SWITCHES |= dict.fromkeys(("false", "no", "off"), False)
+
+
+def _as_meant(key: str, value: Any) -> Any:
+    """YAML 1.2 reads `yes` as text, and people write a list of one without its brackets."""
+    if isinstance(value, str) and key in ("reason", "follow_up", "argument_judge"):
+        return _SWITCHES.get(value.lower(), value)
+    return [value] if key == "inputs" and isinstance(value, str) and "," not in value else value
+
+
 def checked(document: Any) -> Document:
     if not isinstance(document, dict):
         raise InputError("a definition is a mapping of keys, such as `instructions` and `scale`.")
     try:
-        return msgspec.convert({k: v for k, v in document.items() if v is not None}, Document)
+        given = {key: _as_meant(key, value) for key, value in document.items() if value is not None}
+        return msgspec.convert(given, Document, strict=False)
     except msgspec.ValidationError as error:
         problem, _, at = str(error).partition(" - at `$.")
     place = at.rstrip("`").replace("[...]", "")

@@ -49,6 +49,11 @@ def json_records(path: Path) -> Iterator[tuple[str, Any]]:
         yield f"case {number}", record
 
 
+def _missing(constant: str) -> None:
+    if constant != "NaN":
+        raise ValueError(constant)
+
+
 def parse_json(text: str, path: Path, first_line: int) -> Any:
     try:
         return msgspec.json.decode(text)
@@ -57,7 +62,9 @@ def parse_json(text: str, path: Path, first_line: int) -> Any:
     except ValueError as error:
         line, cause = first_line, str(error)
     try:
-        json.loads(text.rstrip())  # Slower, but it knows the line.
+        # Slower, but it knows the line, and the NaN that Python writes for a missing value.
+        found = json.loads(text.rstrip(), parse_constant=_missing)
+        return msgspec.json.decode(json.dumps(found))
     except json.JSONDecodeError as error:
         line, cause = first_line + error.lineno - 1, f"{error.msg}, column {error.colno}"
     except (ValueError, RecursionError):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from faircall.core.answers import number, truth
+from faircall.core.answers import folded, number, truth
 from faircall.core.case import SPLITS, Case
 from faircall.core.errors import InputError, listing
 
@@ -19,11 +19,15 @@ _AGES = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def moment(value: Any) -> datetime | None:
-    """An ISO 8601 date or time, or Unix seconds or milliseconds. Without a zone it is UTC."""
+    """An unambiguous date or time, or Unix seconds or milliseconds. Without a zone it is UTC."""
     try:
         if (seconds := number(value)) is not None and seconds > 1e8:
             return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
         text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", str(value).strip().removesuffix(" UTC"))
+        if dotted := re.match(r"(\d\d?)\.(\d\d?)\.(\d{4})", text):
+            text = f"{dotted[3]}-{dotted[2]:0>2}-{dotted[1]:0>2}{text[dotted.end() :]}"
+        elif re.fullmatch(r"\d\d? [A-Za-z]{3} \d{4}", text):
+            return datetime.strptime(text, "%d %b %Y").replace(tzinfo=UTC)
         found = datetime.fromisoformat(text)
     except (ValueError, OverflowError, OSError):
         return None
@@ -65,8 +69,10 @@ def _condition(text: str) -> Callable[[Case], bool]:
     name, sign, wanted = match.groups()
 
     def holds(case: Case) -> bool:
-        value = case.expected if name == "expected" else case.field(name)
+        value = case.field(name)
         items = value if isinstance(value, list | tuple) else [value]
+        if name == "expected" and not value and isinstance(value, tuple):
+            items = [False, "none"]
         if sign == "!=":
             return not any(_same(item, wanted) for item in items)
         return any(_compare(item, sign, wanted) for item in items if item is not None)
@@ -79,12 +85,12 @@ def _same(value: Any, wanted: str) -> bool:
         return number(value) == number(wanted)
     if truth(wanted) is not None and truth(value) is truth(wanted):
         return True
-    return str("" if value is None else value).strip().casefold() == wanted.casefold()
+    return folded("" if value is None else value) == folded(wanted)
 
 
 def _compare(value: Any, sign: str, wanted: str) -> bool:
     if sign == "~":
-        return wanted.casefold() in str(value).casefold()
+        return folded(wanted) in folded(value)
     if sign not in _ORDERS:
         return _same(value, wanted)
     for read in (number, moment):

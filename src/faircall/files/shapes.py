@@ -73,7 +73,7 @@ def _pattern(name: str, rule: Rule) -> str:
         pattern = "|".join([rule.pattern, *parts] if rule.pattern else parts)
         try:
             re.compile(pattern)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise InputError(f"the pattern is not a regular expression ({error}).") from None
     return pattern
 

@@ -1,6 +1,7 @@
 """The definitions that come with faircall."""
 
 import difflib
+import os
 import shutil
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def _builtin(name: str) -> Path | None:
 def find_definition(reference: str | Path, folder: Path = Path()) -> Path:
     """A path, or else a starter's name. A user's own copy of a starter outranks the starter."""
     for path in (folder / reference, folder / f"{reference}.yaml", folder / f"{reference}.yml"):
-        if path.is_file():
+        if os.path.isfile(path):  # Path.is_file raises on a very long name.
             return path
     if path_of_starter := _builtin(str(reference)):
         return path_of_starter

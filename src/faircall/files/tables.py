@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+from faircall.core.case import column_key as column_key
 from faircall.core.errors import InputError, excerpt
 from faircall.files.text import open_text
 
@@ -19,24 +20,23 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def column_key(name: str) -> str:
-    """A column's name without its letter case and spacing."""
-    return "_".join(name.replace("-", " ").replace("_", " ").casefold().split())
-
-
 @dataclass(frozen=True)
 class Table:
     path: Path
     delimiter: str
     header: list[str]
     header_line: int
+    spaced: bool = False
+    """Whether a space follows each separator."""
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row that is not empty, with the line that it starts on."""
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_FIELD))
         with open_text(self.path, LARGEST_FILE, newline="") as file:
             ending = [*islice(file, self.header_line)][-1][-2:]
-            reader = csv.reader(file, delimiter=self.delimiter, strict=True)
+            reader = csv.reader(
+                file, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=True
+            )
             while True:
                 line = self.header_line + reader.line_num + 1
                 try:
@@ -45,7 +45,7 @@ class Table:
                     raise self._broken(line, self.header_line + reader.line_num, error) from None
                 if cells is None:
                     return
-                if not any(cell.strip() for cell in cells) or cells == self.header:
+                if not any(cell.strip() for cell in cells) or cells in (self.header, ["```"]):
                     continue
                 if any(cell.strip() for cell in cells[len(self.header) :]):
                     raise InputError(
@@ -70,25 +70,40 @@ class Table:
         )
 
 
-def find_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
-    """Find the separator and the header, below any title, as the first row that `is_header`."""
+def find_table(
+    path: Path, is_header: Callable[[list[str]], bool], wanted: str, *, doubtful: bool = False
+) -> Table:
+    """Find the separator and the header, below any title, as the first row that `is_header`.
+
+    `doubtful`: a row of data could pass too, so it must be wider than the row just above it.
+    """
     with open_text(path, LARGEST_FILE, newline="") as file:
         lines = [file.readline(LONGEST_FIELD) for _ in range(_TITLE_LINES)]
     delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     for number, line in enumerate(lines, 1):
         # Under the wrong separator a header is one long cell, so the most columns win.
-        splits = [(next(csv.reader([line[:65_536]], delimiter=d), []), d) for d in delimiters]
-        for cells, delimiter in sorted(splits, key=lambda split: -len(split[0])):
+        splits = [(_cells(line, delimiter), delimiter) for delimiter in delimiters]
+        splits.sort(key=lambda split: -len(split[0]))
+        for cells, delimiter in splits:
+            spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+            cells = _cells(line, delimiter, spaced=spaced)
             if is_header([column_key(cell) for cell in cells]):
                 keys = [column_key(cell) for cell in cells if cell.strip()]
+                above = _cells(lines[number - 2], delimiter) if number > 1 else []
+                if doubtful and sum(bool(cell.strip()) for cell in above) >= max(2, len(keys)):
+                    continue
                 if twice := [key for key in keys if keys.count(key) > 1]:
                     raise InputError(
                         f'{path}, line {number}: two columns are named "{twice[0]}". Rename one.'
                     )
-                return Table(path, delimiter, cells, number)
+                return Table(path, delimiter, cells, number, spaced)
     first = next((line for line in lines if line.strip()), None)
     found = f'Its first line is "{excerpt(first)}".' if first else "The file is empty."
     raise InputError(f"{path}: no header row has {wanted}. {found}")
+
+
+def _cells(line: str, delimiter: str, *, spaced: bool = False) -> list[str]:
+    return next(csv.reader([line[:65_536]], delimiter=delimiter, skipinitialspace=spaced), [])
 
 
 def cell(value: Any) -> str:

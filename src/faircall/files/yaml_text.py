@@ -1,5 +1,6 @@
 """YAML 1.2, within limits on size, nesting and aliases."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,16 @@ def read_yaml(path: Path) -> Any:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = str(error.problem).partition(" with value")[0]
+        remedy = 'Indent with spaces, and quote text that holds ": " or starts with a symbol.'
+        if odd := re.search(r"^ *(\w+:)?\N{NO-BREAK SPACE}", text, re.MULTILINE):
+            line = text.count("\n", 0, odd.end()) + 1
+            remedy = f"Line {line} has a no-break space. Replace it with a plain one."
         raise InputError(
-            f"{path}, line {mark.line + 1}: not valid YAML ({problem}). "
-            'Indent with spaces, and quote text that holds ": " or starts with a symbol.'
+            f"{path}, line {mark.line + 1}: not valid YAML ({problem}). {remedy}"
         ) from None
     except InputError:
         raise
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
         raise InputError(f"{path}: not valid YAML ({error}).") from None
 
 

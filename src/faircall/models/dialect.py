@@ -20,11 +20,14 @@ _OPTIONAL = {
     "logprobs": (("logprobs", "include"), "logprobs|log probabilities"),
     "prompt_cache_options": (("prompt_cache_options",), "prompt_cache"),
     "max_completion_tokens": (("max_completion_tokens",), "max_completion_tokens"),
-    "reasoning_effort": (("reasoning_effort", "reasoning"), r"reasoning[._ ]effort|'reasoning'"),
+    "reasoning_effort": (
+        ("reasoning_effort", "reasoning", "output_config.effort"),
+        r"effort|'reasoning'",
+    ),
     "thinking": (("thinking",), "thinking"),
     "store": (("store",), r"\bstore\b"),
     "structured output": (
-        ("response_format", "text", "output_config"),
+        ("response_format", "text", "output_config.format"),
         r"response_format|json_schema|text\.format|output_config|structured output",
     ),
     "tool_choice": (("tool_choice",), "tool_choice"),
@@ -42,7 +45,7 @@ class Dialect:
         name = spec.id.lower()
         gpt = _GPT.match(name) if spec.provider in ("openai", "azure") else None
         claude = _CLAUDE.match(name) if spec.provider == "anthropic" else None
-        version = float(gpt[1]) if gpt else 0.0
+        version = float(gpt[1]) if gpt and "-chat" not in name else 0.0
         self.reasons = 5 <= version < 35 or bool(re.match(r"o\d", name))  # Azure spells 3.5 "35".
         self.only_responses = self.reasons and bool(re.search("-(pro|healthcare|codex)", name))
         self.can_skip_reasoning = (
@@ -91,7 +94,8 @@ class Dialect:
 
     def skips_thinking(self, request: Request) -> bool:
         """Whether to switch Claude's thinking off. An observed model is left as it is."""
-        wanted = not request.tools and not self.spec.reasoning_effort
+        effort = self.spec.reasoning_effort
+        wanted = effort == "none" or not (request.tools or effort)
         return self.can_skip_thinking and wanted and "thinking" not in self.dropped
 
     def thinks(self, request: Request) -> bool:
@@ -145,7 +149,9 @@ class Dialect:
         if not request.tools:
             optional["tools"] = (("tools",), r"\btools?\b|function")
         for feature, (keys, words) in optional.items():
-            if any(key in body for key in keys) and re.search(words, complaint):
+            # What the user put in `extra_body` would only be sent again.
+            ours = [key for key in keys if key.partition(".")[0] not in self.spec.extra_body]
+            if any(_holds(body, key) for key in ours) and re.search(words, complaint):
                 self.dropped.add(feature)
                 self._note(f"rejects {feature}, so it was left out")
                 return True
@@ -154,3 +160,8 @@ class Dialect:
     def _note(self, finding: str) -> None:
         if (note := f"{self.spec.name} {finding}.") not in self.notes:
             self.notes.append(note)
+
+
+def _holds(body: dict[str, Any], key: str) -> bool:
+    outer, _, inner = key.partition(".")
+    return outer in body and (not inner or inner in body[outer])

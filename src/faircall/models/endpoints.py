@@ -1,5 +1,6 @@
 """Where each provider listens, and which key it gets."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -52,7 +53,9 @@ class Endpoint:
         """Remove secrets, which some servers echo in their errors."""
         for secret in (self.key, urlsplit(self.url).password):
             if secret:
-                text = text.replace(secret, "[key]")
+                # A placeholder such as "x" must not eat the letters of other words.
+                edge = r"\b" * (len(secret) < 8 and secret.isalnum())
+                text = re.sub(edge + re.escape(secret) + edge, "[key]", text)
         return text
 
 
@@ -61,12 +64,21 @@ def base_url(spec: ModelSpec) -> str:
     url = spec.base_url or setting(provider.url_variable) or provider.url
     if url is None:
         raise InputError(f"{spec.name} needs an address. Set {provider.url_variable}.")
-    if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+    if not _is_web_address(url):
         place = "base_url" if spec.base_url else provider.url_variable
         raise InputError(f"{place} is not a web address. Start it with https:// or http://.")
-    url = url.rstrip("/")
+    url = url.rstrip("/").removesuffix("/chat/completions")
+    url = url.removesuffix("/openai") if spec.provider == "azure" else url
     suffix = {"anthropic": "/v1", "ollama": "/v1", "azure": "/openai/v1"}.get(spec.provider, "")
     return url if url.endswith(suffix) else url + suffix
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def endpoint(spec: ModelSpec) -> Endpoint:
@@ -91,6 +103,10 @@ def endpoint(spec: ModelSpec) -> Endpoint:
         headers["api-key"] = key
     elif key:
         headers["Authorization"] = f"Bearer {key}"
+    if "Authorization" in headers and urlsplit(url).username is not None:
+        raise InputError(
+            f"{provider.url_variable} holds a password, and {variable} a key. Keep one."
+        )
     if spec.provider == "anthropic":
         headers["anthropic-version"] = ANTHROPIC_VERSION
     if spec.provider == "openai" and not spec.base_url:

@@ -4,6 +4,8 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+from faircall.core.errors import InputError
+
 
 def setting(name: str) -> str | None:
     """A variable's value, from the environment or else the nearest `.env` at or above here."""
@@ -20,7 +22,12 @@ def setting(name: str) -> str | None:
 def _read(file: Path, version: int) -> dict[str, str | None]:
     from dotenv import dotenv_values
 
-    return dotenv_values(file, encoding="utf-8-sig")
+    try:
+        return dotenv_values(file, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
 
 
 def cache_folder() -> Path:

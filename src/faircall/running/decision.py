@@ -42,7 +42,8 @@ class Decision(Definition, frozen=True, kw_only=True):
         if callable(changes.get("model")):
             function = changes["model"]
             name = getattr(function, "__qualname__", type(function).__name__)
-            changes["model"] = f"python/{function.__module__}:{name}"
+            module = getattr(function, "__module__", None) or "builtins"
+            changes["model"] = f"python/{module}:{name}"
         elif isinstance(name := changes.get("model"), str):
             changes["model"] = _from_here(name)
         if isinstance(cases := changes.get("cases"), str | Path):
@@ -68,12 +69,7 @@ class Decision(Definition, frozen=True, kw_only=True):
                 f"{self.name} takes {listing(self.inputs, 'and')}, "
                 f"but was given {listing(sorted(given), 'and')}."
             )
-        try:
-            return self._reader.read(inputs)
-        except UnicodeEncodeError:
-            raise InputError(
-                "The text holds half of a surrogate pair, and is not Unicode."
-            ) from None
+        return self._reader.read(inputs)
 
     def request_body(self, case: Case) -> dict[str, Any]:
         """Exactly what a chat model is sent for `case`. Needs no key, and calls nothing."""

@@ -33,7 +33,7 @@ def decode(request: Request, dialect: Dialect, body: bytes) -> Reply:
         raw = body.decode(errors="replace")
         message = f"The reply is in an unknown shape ({error}): {excerpt(raw)}"
         raise DecisionError("unreadable", message, raw) from None
-    if not request.tools and len(reply.tool_calls) == 1:
+    if (request.schema or request.function) and len(reply.tool_calls) == 1:
         reply.text = msgspec.json.encode(reply.tool_calls[0].arguments).decode()
         reply.tool_calls = ()
     return reply
