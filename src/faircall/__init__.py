@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     from faircall.guard import Blocked as Blocked
     from faircall.guard import Check as Check
     from faircall.guard import Guard as Guard
+    from faircall.improving.improvement import aimprove as aimprove
+    from faircall.improving.improvement import improve as improve
     from faircall.models.model import Model as Model
+    from faircall.running.comparison import Comparison as Comparison
+    from faircall.running.comparison import compare as compare
     from faircall.running.decision import Decision as Decision
     from faircall.running.decision import load as load
     from faircall.running.evaluation import aevaluate as aevaluate
     from faircall.running.evaluation import evaluate as evaluate
     from faircall.running.evaluation import load_run as load_run
+    from faircall.running.results import rescore as rescore
     from faircall.running.run import Run as Run
     from faircall.store.store import Store as Store
 
@@ -28,7 +33,10 @@ _HOMES = {
     "core.errors": ["DecisionError", "FaircallError", "InputError"],
     "core.verdict": ["Trial", "Verdict"],
     "guard": ["Blocked", "Check", "Guard"],
+    "improving.improvement": ["aimprove", "improve"],
     "models.model": ["Model"],
+    "running.comparison": ["Comparison", "compare"],
+    "running.results": ["rescore"],
     "running.decision": ["Decision", "load"],
     "running.evaluation": ["aevaluate", "evaluate", "load_run"],
     "running.run": ["Run"],

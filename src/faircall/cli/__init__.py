@@ -15,6 +15,7 @@ VERBS = {
     "decide": "decide",
     "eval": "evaluate",
     "compare": "compare",
+    "rescore": "rescore",
     "improve": "improve",
     "mine": "mine",
     "import": "importing",

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from faircall.cli import options as o
+from faircall.cli.compare import Metric
 from faircall.cli.engines import Batch, Ray, engine_for
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:
+    from faircall.running.comparison import Comparison
     from faircall.running.job import Job
     from faircall.running.run import Run
     from faircall.running.runner import Settings
+    from faircall.store.store import Store
 
 
 def command(
@@ -35,6 +39,11 @@ def command(
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate calls and cost.")] = False,
     batch: Batch = False,
     ray: Ray = None,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="RUN", help="A run or a results file; exit with 1 if reliably worse."),
+    ] = None,
+    metric: Metric = None,
     out: o.Outs = None,
     mistakes: o.Mistakes = 10,
     as_json: o.Json = False,
@@ -69,16 +78,58 @@ def command(
         if dry_run:
             _estimate(jobs, settings, batch=batch, as_json=as_json)
             return
+        bases = [_baseline(baseline, job, store) for job in jobs] if baseline else []
         runs = _run(jobs, replace(settings, engine=engine_for(batch, ray, store)))
+        comparisons = _compared(bases, runs, metric)
         if as_json:
             print_json(summaries(runs, by))
             for reason_to_stop in dict.fromkeys(filter(None, (r.header.stopped for r in runs))):
                 say(f"The run stopped. {reason_to_stop}")
         else:
             print_runs(runs, by, mistakes, said=[w for job in jobs for w in job.warnings])
+            _print_comparisons(comparisons, mistakes)
         for path in out or ():
             export(runs, path, by)
-        raise typer.Exit(exit_status(runs))
+        regressed = any(comparison.verdict == "worse" for comparison in comparisons)
+        raise typer.Exit(exit_status(runs) or int(regressed))
+
+
+def _baseline(reference: str, job: "Job", store: "Store") -> "Run":
+    """Read before the new run is stored, so that `last` is the run before it."""
+    from faircall.running.comparison import check_comparable
+    from faircall.running.evaluation import load_run
+    from faircall.running.results import read_results
+
+    if Path(reference).suffix:
+        run = read_results(Path(reference), job.decision, job.cases())
+    else:
+        run = load_run(reference, store)
+    check_comparable(run.decision, job.decision)
+    decided = {trial.case.id for trial in run.trials if trial.verdict is not None}
+    if not any(case.id in decided for case in job.cases()):
+        raise InputError(f"The baseline {reference} has no verdict for any of these cases.")
+    return run
+
+
+def _compared(bases: "list[Run]", runs: "list[Run]", metric: str | None) -> "list[Comparison]":
+    if not bases:
+        return []
+    from faircall.running.comparison import compare
+
+    found = [compare(base, run, metric=metric) for base, run in zip(bases, runs, strict=True)]
+    for comparison in found:
+        comparison.after.header.attachments["comparison"] = comparison.as_dict()
+    return found
+
+
+def _print_comparisons(comparisons: "list[Comparison]", cases: int) -> None:
+    for comparison in comparisons:
+        from faircall.report.comparison import print_comparison, print_sentence
+        from faircall.report.console import open_console
+
+        (console := open_console()).print()
+        print_comparison(console, comparison, cases=cases)
+        print_sentence(console, comparison)
 
 
 def exit_status(runs: "Sequence[Run]") -> int:

@@ -147,7 +147,9 @@ def _macro(parts: list[Measure]) -> Callable[[Floats], Floats]:
 
 
 def _mean(values: Floats, among: Floats) -> Smooth:
-    return Smooth(lambda weights: _ratio(weights @ values, weights.sum(axis=1)), among, values * among)
+    return Smooth(
+        lambda weights: _ratio(weights @ values, weights.sum(axis=1)), among, values * among
+    )
 
 
 def _of_scale(cells: Sequence[Cell], labelled: Floats) -> dict[str, Measure]:

@@ -1,0 +1,133 @@
+"""faircall improve"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from faircall.cli import options as o
+from faircall.core.errors import DecisionError
+
+if TYPE_CHECKING:
+    from faircall.improving.improvement import Improvement, Improver
+    from faircall.improving.search import Step
+
+
+def command(
+    definition: o.Def,
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The new definition.")],
+    cases: o.CasesFile = None,
+    column: o.Columns = None,
+    model: o.Model = None,
+    reason: o.Reason = None,
+    writer: Annotated[
+        str | None, Option(metavar="M", help="A stronger model to rewrite with.")
+    ] = None,
+    goal: Annotated[
+        str | None, Option(metavar="METRIC", help="What to raise. Default: f1; kappa for a scale.")
+    ] = None,
+    min_precision: Annotated[
+        float | None, Option(metavar="P", help="Raise recall while precision stays at least this.")
+    ] = None,
+    meanings: Annotated[bool, Option("--meanings", help="Reword labels' meanings too.")] = False,
+    max_calls: Annotated[
+        int | None, Option(min=1, metavar="N", help="A hard limit, with the final test included.")
+    ] = None,
+    max_cost: o.MaxCost = None,
+    concurrency: o.Concurrency = None,
+    seed: Annotated[int, Option(metavar="N", help="Another seed gives another search.")] = 0,
+    export: Annotated[
+        str | None,
+        Option(metavar="FORM", help="Print a tool decision for openai, responses or anthropic."),
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a report: .html, .md or .json.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Search for a better definition, and test it on held-out cases."""
+    from faircall.cli.output import print_json, say
+    from faircall.improving.improvement import Improver, Options
+    from faircall.improving.saving import check_target
+    from faircall.report.exports import export_comparison
+    from faircall.running.handover import check_form, handover
+    from faircall.store.store import Store
+
+    start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
+    check_target(start, out)
+    if export:
+        check_form(start, export)
+    with Store() as store:
+        options = Options(goal=goal, min_precision=min_precision, writer=writer, meanings=meanings)
+        options |= Options(max_calls=max_calls, max_cost=max_cost, concurrency=concurrency)
+        options |= Options(seed=seed, columns=columns, store=store)
+        found = _search(Improver(start, cases, options), out)
+        found.save(out)
+        exported = {"export": handover(found.decision, export)} if export else {}
+        if as_json:
+            counts = {"calls": found.calls, "search_calls": found.search_calls, "cost": found.cost}
+            told = {"reliable": found.reliable, "sentence": found.sentence, "out": str(out)}
+            print_json(
+                found.history
+                | counts
+                | told
+                | exported
+                | {"comparison": found.comparison.as_dict()}
+            )
+        elif export:
+            print_json(exported["export"])
+        if not as_json:
+            _print(found, out, aside=bool(export))
+        if report:
+            export_comparison(found.comparison, report, found.history)
+        if found.comparison.errored:
+            say(f"{len(found.comparison.errored):,} test cases got no verdict.")
+            raise typer.Exit(3)
+
+
+def _search(improver: "Improver", out: Path) -> "Improvement":
+    from faircall.cli.output import progress, say
+    from faircall.core.loop import wait_for
+    from faircall.improving.saving import revised_yaml, save
+    from faircall.report.words import figure
+
+    def keep_best() -> None:
+        save(revised_yaml(improver.best, out.parent), improver.start, out)
+
+    def show(step: "Step") -> None:
+        score = f"{improver.goal.metric} {figure(step.value)} on {step.cases} dev cases, "
+        say(f"{step.calls:>5} calls  {step.change}: {score * bool(step.cases)}{step.fate}")
+        if step.fate == "best so far":
+            keep_best()
+
+    splits = improver.splits
+    say(
+        f"Raising {improver.goal} within {improver.max_calls:,} calls: learning on "
+        f"{len(splits.train):,} cases, choosing on {len(splits.dev):,}, "
+        f"testing on {len(splits.test):,}."
+    )
+    try:
+        with progress(improver.max_calls, "improve") as step:
+            improver.on_step, improver.on_call = show, step
+            return wait_for(improver.run())
+    except (KeyboardInterrupt, DecisionError) as stop:
+        keep_best()
+        say(f"The search stopped. {stop}".strip())
+        say(f"The best so far is in {out}, untested. The same command resumes from the cache.")
+        raise typer.Exit(3 if isinstance(stop, DecisionError) else 130) from None
+
+
+def _print(found: "Improvement", out: Path, *, aside: bool) -> None:
+    from faircall.improving.saving import yaml_diff
+    from faircall.report.comparison import print_comparison, print_sentence
+    from faircall.report.console import open_console, styled
+    from faircall.report.words import counted, money
+
+    console = open_console(stderr=aside)
+    diff = yaml_diff(found.start, found.decision, out)
+    print_comparison(console, found.comparison, cases=5, diff=diff)
+    console.print(
+        styled(f"{counted(found.calls, 'call')}; new spend {money(found.cost)}. Wrote {out}.")
+    )
+    print_sentence(console, found.comparison, found.sentence)

@@ -1,0 +1,41 @@
+"""faircall rescore"""
+
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from faircall.cli import options as o
+
+
+def command(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id, last or last~1.")] = "last",
+    cases: o.CasesFile = None,
+    column: o.Columns = None,
+    by: o.By = None,
+    out: o.Outs = None,
+    mistakes: o.Mistakes = 10,
+    as_json: o.Json = False,
+) -> None:
+    """Score a stored run against corrected labels. Calls no model."""
+    from pathlib import Path
+
+    from faircall.cli.evaluate import exit_status, print_runs
+    from faircall.cli.output import print_json
+    from faircall.report.exports import check_target, export, summaries
+    from faircall.running.evaluation import load_run
+    from faircall.running.results import rescore
+    from faircall.store.store import Store
+
+    with Store() as store:
+        old = load_run(run, store)
+        for path in out or ():
+            check_target(path, [cases or Path(old.header.cases or "")])
+        runs = [rescore(old, cases, columns=o.pairs("--column", column), store=store)]
+        if as_json:
+            print_json(summaries(runs, by or []))
+        else:
+            print_runs(runs, by or [], mistakes)
+        for path in out or ():
+            export(runs, path, by or [])
+        raise typer.Exit(exit_status(runs))

@@ -1,0 +1,112 @@
+"""Compare candidates on dev, spending few calls on the weak ones."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faircall.core.case import Case
+from faircall.core.verdict import Trial
+from faircall.improving.bench import Bench
+from faircall.improving.goal import Goal
+from faircall.running.decision import Decision
+from faircall.running.totals import outcome_of
+from faircall.stats.paired import sign_test
+
+_FIRST_STAGE = 12
+
+
+@dataclass(eq=False)
+class Candidate:
+    decision: Decision
+    change: str
+    family: str
+    """Candidates of one family were made in the same way."""
+    trials: list[Trial] = field(default_factory=list)
+    """On the dev cases that it has met."""
+
+
+def stage_sizes(cases: int) -> list[int]:
+    first = max(_FIRST_STAGE, cases // 6)
+    return sorted({min(cases, size) for size in (first, 2 * first, cases)})
+
+
+def survivors(entrants: int, stage: int) -> int:
+    """How many challengers go on after a stage."""
+    return math.ceil(entrants / (3, 8)[min(stage, 1)])
+
+
+def race_cost(entrants: int, cases: int) -> int:
+    """The most calls that the challengers can take."""
+    cost, met, left = 0, 0, entrants
+    for stage, size in enumerate(stage_sizes(cases)):
+        cost += left * (size - met)
+        met, left = size, survivors(entrants, stage)
+    return cost
+
+
+async def race(
+    champion: Candidate,
+    challengers: list[Candidate],
+    dev: Sequence[Case],
+    bench: Bench,
+    goal: Goal,
+    on_drop: Callable[[Candidate, str], None],
+) -> list[Candidate]:
+    """Those that reached the end, best first. The champion wins ties."""
+    field_ = [champion, *challengers]
+    for stage, size in enumerate(stage_sizes(len(dev))):
+        for candidate in field_:
+            candidate.trials = await bench.trials(candidate.decision, dev[:size])
+        # An error is no score, good or bad; but a prompt that causes them is no candidate.
+        allowed = _errors(field_[0]) + size // 20
+        for candidate in [c for c in field_ if _errors(c) > allowed]:
+            field_.remove(candidate)
+            on_drop(candidate, f"dropped: {_errors(candidate)} cases got no verdict")
+        ranked = _ranked(field_, goal)
+        if size == len(dev):
+            return ranked
+        going_on = [c for c in ranked if c is not champion][: survivors(len(challengers), stage)]
+        if champion in field_:
+            going_on = [c for c in going_on if not _clearly_behind(c, champion, ranked, 0.3)]
+            if not _clearly_behind(champion, ranked[0], ranked, 0.02):
+                going_on.insert(0, champion)
+        for candidate in ranked:
+            if candidate not in going_on:
+                on_drop(candidate, "dropped")
+        field_ = going_on
+        if field_ == [champion]:
+            break
+    return field_
+
+
+def _errors(candidate: Candidate) -> int:
+    return sum(trial.error is not None for trial in candidate.trials)
+
+
+def _ranked(candidates: list[Candidate], goal: Goal) -> list[Candidate]:
+    """By the goal, on the cases where every one of them has a verdict."""
+    failed = {t.case.id for c in candidates for t in c.trials if t.error}
+    return sorted(
+        candidates,
+        key=lambda c: goal.rank(c.decision, [t for t in c.trials if t.case.id not in failed]),
+        reverse=True,
+    )
+
+
+def _clearly_behind(
+    one: Candidate, other: Candidate, ranked: list[Candidate], level: float
+) -> bool:
+    if ranked.index(one) <= ranked.index(other):
+        return False
+    gaps = np.array(
+        [
+            (outcome_of(other.decision, theirs) == "right")
+            - (outcome_of(one.decision, ours) == "right")
+            for ours, theirs in zip(one.trials, other.trials, strict=True)
+            if not ours.error and not theirs.error
+        ],
+        dtype=np.float64,
+    )
+    return bool(gaps.sum() > 0) and sign_test(gaps) <= level

@@ -1,0 +1,196 @@
+"""Rounds of proposing on train and racing on dev. The test split is never seen here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from faircall.core.case import Case
+from faircall.core.errors import DecisionError
+from faircall.core.verdict import Trial
+from faircall.improving.bench import Bench
+from faircall.improving.calibration import fitted_thresholds
+from faircall.improving.examples import MOST_EXAMPLES, ExamplePicker
+from faircall.improving.goal import Goal
+from faircall.improving.race import Candidate, race, race_cost, stage_sizes
+from faircall.improving.rewriting import Part, parts_to_reword
+from faircall.improving.screening import objection
+from faircall.improving.splits import evenly_mixed
+from faircall.running.deciders import is_chat
+from faircall.running.decision import Decision
+from faircall.running.prompts import prompt_text
+
+_PATIENCE = 2
+_MOST_DEV, _FEWEST_DEV = 400, 40
+_MISTAKE_SAMPLE = 24
+
+
+class Step(Struct, frozen=True):
+    """What became of one candidate. `value` is its goal metric on the `cases` of dev it met."""
+
+    calls: int
+    change: str
+    cases: int
+    value: float | None
+    best: float | None
+    fate: str
+
+
+@dataclass
+class Search:
+    start: Decision
+    train: Sequence[Case]
+    dev: Sequence[Case]
+    goal: Goal
+    bench: Bench
+    author: Decision
+    """The definition whose model writes."""
+    allowance: int
+    """How many verdicts and texts the search may ask for."""
+    meanings: bool
+    seed: int
+    on_step: Callable[[Step], None]
+
+    def __post_init__(self) -> None:
+        # On a small allowance, a sample of dev leaves something for the search itself.
+        size = min(_MOST_DEV, max(min(_FEWEST_DEV, self.allowance // 3), self.allowance * 3 // 10))
+        self.dev = evenly_mixed(self.dev, f"{self.seed}")[:size]
+        self.best = Candidate(self.start, "the start", "start")
+        """With its thresholds fitted. It is always safe to stop and use this."""
+        self._champion = self.best
+        self._runner_up: Candidate | None = None
+        self._picker = ExamplePicker(self.start, self.train, self.bench, self.author)
+        self._tried = {self.start.hash}
+        self._on_train: list[Trial] = []
+
+    @property
+    def left(self) -> int:
+        return self.allowance - self.bench.used
+
+    async def run(self) -> None:
+        await self._study(self._champion, "0")
+        if not any(trial.verdict is not None for trial in self._on_train):
+            error = self._on_train[0].error
+            assert error is not None
+            raise DecisionError(error.kind, f"The definition gives no verdicts. {error.message}")
+        await self._calibrate()
+        number = idle = 0
+        while is_chat(self.start) and idle < _PATIENCE:
+            number += 1
+            seed = f"{self.seed}-{number}"
+            if not (challengers := await self._propose(seed)):
+                return
+            champion, dev = self._champion, evenly_mixed(self.dev, seed)
+            winner, *others = await race(
+                champion, challengers, dev, self.bench, self.goal, self._note
+            )
+            for other in others:
+                self._note(other, "beaten")
+            rivals = [c for c in challengers if c.family != winner.family and c.trials]
+            self._runner_up = max(rivals, key=self._standing, default=None)
+            idle = idle + 1 if winner is champion else 0
+            if winner is not champion:
+                self._champion = winner
+                await self._offer(winner)
+            if self.left < race_cost(1, len(self.dev)) and not self._has_probabilities:
+                return
+            await self._study(self._champion, seed)
+            if winner is not champion:
+                await self._calibrate()
+
+    def _standing(self, candidate: Candidate) -> tuple[float, ...]:
+        return len(candidate.trials), *self.goal.rank(candidate.decision, candidate.trials)
+
+    @property
+    def _has_probabilities(self) -> bool:
+        given = (t.verdict.probabilities for t in self._on_train if t.verdict is not None)
+        return self.start.shape != "tools" and any(given)
+
+    async def _study(self, candidate: Candidate, seed: str) -> None:
+        """Run a candidate on a fresh part of train, to find mistakes and to fit thresholds on."""
+        shown = {case.cluster for case in candidate.decision.examples}
+        cases = evenly_mixed([case for case in self.train if case.cluster not in shown], seed)
+        size = min(max(_MISTAKE_SAMPLE, len(self.dev) // 4), self.allowance // 4, self.left)
+        self._on_train = await self.bench.trials(candidate.decision, cases[:size])
+        if self._has_probabilities:
+            size += min(max(len(self.dev) - size, 0), self.left // 3)
+            self._on_train = await self.bench.trials(candidate.decision, cases[:size])
+
+    async def _calibrate(self) -> None:
+        decision = self._champion.decision
+        thresholds = fitted_thresholds(decision, self._on_train, self.goal)
+        if thresholds and (self._champion.trials or self.left >= len(self.dev)):
+            change = f"thresholds fitted to {self._champion.change}"
+            self._champion.trials = await self.bench.trials(decision, self.dev)
+            await self._offer(Candidate(decision.replace(thresholds=thresholds), change, "fit"))
+
+    async def _offer(self, candidate: Candidate) -> None:
+        """Make a candidate that has met all of dev the best, if it beats the best."""
+        candidate.trials = await self.bench.trials(candidate.decision, self.dev)
+        # A best that has not met all of dev was dropped from a race for being far behind.
+        if len(self.best.trials) == len(self.dev):
+            theirs = self.goal.rank(self.best.decision, self.best.trials)
+            if self.goal.rank(candidate.decision, candidate.trials) <= theirs:
+                self._note(candidate, "beaten")
+                return
+        self.best = candidate
+        self._note(candidate, "best so far")
+
+    async def _propose(self, seed: str) -> list[Candidate]:
+        """As many new candidates as the allowance can race."""
+        parent = self._champion.decision
+        spare = self.left - (len(self.dev) - len(self._champion.trials)) // 2
+        spare -= MOST_EXAMPLES // 2 * (parent.shape == "tools")
+        room = sum(race_cost(count, len(self.dev)) + count <= spare for count in range(1, 8))
+        sets = self._picker.sets(parent, self._on_train, seed)
+        parts = parts_to_reword(parent, self._on_train, meanings=self.meanings)
+        found = self._crossed()[:room]
+        for idea in (idea for pair in zip_longest(sets, parts) for idea in pair if idea):
+            if len(found) >= room:
+                break
+            if isinstance(idea, Part):
+                candidate = await self._reworded(idea, seed)
+            else:
+                candidate = Candidate(*await self._picker.applied(parent, idea), "examples")
+            if candidate and candidate.decision.hash not in self._tried:
+                self._tried.add(candidate.decision.hash)
+                found.append(candidate)
+        first = stage_sizes(len(self.dev))[0]
+        while found and race_cost(len(found), len(self.dev)) + first > self.left + len(
+            self._champion.trials
+        ):
+            found.pop()
+        return found
+
+    def _crossed(self) -> list[Candidate]:
+        """The champion's examples with the runner-up's wording, or the other way round."""
+        rival, champion = self._runner_up, self._champion
+        if rival is None:
+            return []
+        shows, words = (rival, champion) if rival.family == "examples" else (champion, rival)
+        decision = words.decision.replace(examples=shows.decision.document.get("examples"))
+        if decision.hash in self._tried:
+            return []
+        self._tried.add(decision.hash)
+        return [Candidate(decision, f"the best so far, with {rival.change}", "crossed")]
+
+    async def _reworded(self, part: Part, seed: str) -> Candidate | None:
+        parent = self._champion.decision
+        most = 4 if self.author.model.provider == "local" else 12
+        request = part.request(parent, self._on_train, f"{seed}-{part}", most)
+        text = part.reworded(parent, await self.bench.text(self.author, request, seed))
+        known = prompt_text(self.start)
+        if why := objection(text, part.text(self.start), known, self.train):
+            self._note(Candidate(parent, str(part), "wording"), f"rejected: {why}")
+            return None
+        return Candidate(part.applied(parent, text), str(part), "wording")
+
+    def _note(self, candidate: Candidate, fate: str) -> None:
+        def value(of: Candidate) -> float | None:
+            return self.goal.figures(of.decision, of.trials).get(self.goal.metric)
+
+        met = len(candidate.trials)
+        self.on_step(
+            Step(self.bench.used, candidate.change, met, value(candidate), value(self.best), fate)
+        )

@@ -1,0 +1,232 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import faircall
+from tests.fake import Answer
+from tests.samples import JUDGE, MODEL, SEARCH, TOPIC, unfenced, write_cases, write_definition
+from tests.simulated import coin
+
+FLAG = {"model": MODEL, "instructions": "Check the message.", "flags": {"urgent": "Cannot wait."}}
+RULE = "Anything about weather counts."
+
+
+def cases_of(label, count=120):
+    """Even cases are about the weather; each names its split in its text."""
+    splits = ["train", "dev", "test"]
+    return [
+        {
+            "input": f"{('weather', 'history')[n % 2]} {splits[n % 3]} {n}",
+            "expected": label(n),
+            "split": splits[n % 3],
+        }
+        for n in range(count)
+    ]
+
+
+CASES = cases_of(lambda n: n % 2 == 0)
+
+
+def is_writer(seen):
+    return seen.system.startswith("You improve prompts")
+
+
+def needs_the_rule(rewrite=RULE):
+    def respond(seen):
+        if is_writer(seen):
+            return rewrite
+        return {"urgent": rewrite in seen.system and "weather" in seen.text}
+
+    return respond
+
+
+def test_a_rewrite_that_helps_is_kept_with_the_files_comments(cli, provider):
+    provider.respond(needs_the_rule())
+    write_cases("cases.jsonl", CASES)
+    original = (
+        f"# Why this exists.\nmodel: {MODEL}\ninstructions: Check the message.\n"
+        "flags:\n  urgent: Cannot wait.  # Agreed with support.\ncases: cases.jsonl\n"
+    )
+    Path("d.yaml").write_text(original)
+    result = cli("improve", "d.yaml", "--out", "new/better.yaml")
+    assert result.status == 0
+    assert result.out.splitlines()[-1].startswith("A reliable gain")
+    assert re.search(rf"^\+.*{RULE}", result.out, re.MULTILINE)
+    assert Path("d.yaml").read_text() == original
+    written = Path("new/better.yaml").read_text()
+    assert "# Why this exists." in written
+    assert "urgent: Cannot wait.  # Agreed with support." in written
+    assert cli("eval", "new/better.yaml", "--json").json["percent_correct"] == 100
+
+
+def test_test_is_touched_once_at_the_end_and_dev_is_never_shown(provider):
+    provider.respond(needs_the_rule())
+    found = faircall.improve(faircall.load(FLAG), CASES)
+    on_test = [" test " in json.dumps(seen.body) for seen in provider.requests]
+    assert on_test == [False] * (len(on_test) - 80) + [True] * 80
+    for seen in provider.requests:
+        shown = seen.text if is_writer(seen) else str(seen.turns[:-1])
+        assert " dev " not in shown
+    assert found.calls == len(provider.requests)
+    assert len(found.comparison.fixed) == 20
+
+
+def test_weak_candidates_meet_few_cases(provider):
+    provider.respond(needs_the_rule())
+    steps = faircall.improve(faircall.load(FLAG), CASES).steps
+    dropped = [step.cases for step in steps if step.fate == "dropped"]
+    assert min(dropped) == 12
+    assert next(step.cases for step in steps if step.fate == "best so far") == 40
+
+
+def test_examples_teach_a_tool_trigger_and_can_be_exported(cli, provider):
+    def respond(seen):
+        if not seen.tools:
+            return "It happened long ago."
+        taught = sum("long ago" in text for role, text in seen.turns if role == "assistant") >= 4
+        if taught and "history" in seen.text:
+            return "I know."
+        return Answer(calls=[("web_search", {"query": "forecast"})])
+
+    provider.respond(respond)
+    write_definition("d.yaml", SEARCH, cases=write_cases("cases.jsonl", CASES))
+    for form, api in (("openai", "chat"), ("responses", "responses"), ("anthropic", "messages")):
+        result = cli("improve", "d.yaml", "--out", "new.yaml", "--export", form)
+        assert "A reliable gain" in result.err
+        body = result.json | {"model": "any"} | ({"max_tokens": 9} if api == "messages" else {})
+        body["input" if api == "responses" else "messages"].append(
+            {"role": "user", "content": "history of my own"}
+        )
+        status, reply = provider.answer(api, body)
+        assert (status, "I know." in json.dumps(reply)) == (200, True)
+    assert list(faircall.load("new.yaml").labels) == ["web_search"]
+
+
+def with_chances(key, chances):
+    top = max(chances, key=chances.get)
+    tokens = [(f'{{"{key}":', {}), (top, chances), ("}", {})]
+    return Answer("".join(token for token, _ in tokens), logprobs=tokens)
+
+
+def test_a_threshold_meets_a_floor_of_precision(provider):
+    def respond(seen):
+        if is_writer(seen):
+            return ""
+        number = int(unfenced(seen).split()[-1])
+        chance = {0: 0.4, 2: 0.15, 1: 0.15, 3: 0.02}[number % 4]
+        return with_chances("urgent", {"true": chance, "false": 1 - chance})
+
+    provider.respond(respond)
+    plain = faircall.improve(faircall.load(FLAG), CASES).comparison.metrics
+    assert (plain["recall"].after, plain["precision"].after) == (1, pytest.approx(2 / 3))
+    floored = faircall.improve(faircall.load(FLAG), CASES, min_precision=0.9).comparison.metrics
+    assert (floored["recall"].after, floored["precision"].after) == (0.5, 1)
+
+
+def test_a_scale_is_calibrated(provider):
+    def respond(seen):
+        if is_writer(seen):
+            return ""
+        high = 0.05 + 0.1 * (int(unfenced(seen).split()[-1]) % 5)
+        return with_chances("score", {"4": 1 - high, "5": high})
+
+    provider.respond(respond)
+    found = faircall.improve(
+        faircall.load(JUDGE | {"reason": False}), cases_of(lambda n: n % 5 + 1)
+    )
+    assert found.reliable
+    assert found.comparison.metrics["kappa"].after == 1
+
+
+@pytest.mark.parametrize("meanings", [False, True])
+def test_meanings_change_only_on_request_and_names_never(provider, meanings):
+    def respond(seen):
+        if is_writer(seen):
+            return "Rain or sun." if "description of the label" in seen.text else "Take more care."
+        return {"label": "bug" if "Rain" in seen.system and "weather" in seen.text else "other"}
+
+    provider.respond(respond)
+    cases = cases_of(lambda n: ("bug", "other")[n % 2])
+    found = faircall.improve(faircall.load(TOPIC), cases, meanings=meanings)
+    assert list(found.decision.labels) == TOPIC["choice"]
+    assert found.reliable == any(found.decision.labels.values()) == meanings
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "why"),
+    [
+        ("Messages about Llanfairfechan are urgent.", 'copies "llanfairfechan"'),
+        ("llanfairfechan matters a lot.", 'copies "llanfairfechan"'),
+        ('Flag "is the river bursting its banks" too.', "copies"),
+        ("Think hard. " * 80, "bloats"),
+    ],
+)
+def test_a_rewrite_that_copies_or_bloats_is_rejected(provider, rewrite, why):
+    provider.respond(needs_the_rule(rewrite.strip()))
+    rare = {"input": "is the river bursting its banks in Llanfairfechan", "expected": True}
+    found = faircall.improve(faircall.load(FLAG), [rare | {"split": "train"}, *CASES])
+    assert any(why in step.fate for step in found.steps)
+    assert found.decision.instructions == FLAG["instructions"]
+    assert found.sentence.startswith("No reliable gain")
+
+
+@pytest.mark.parametrize("limit", [100, 150, 260])
+def test_the_limit_on_calls_is_hard_and_the_test_still_runs(provider, limit):
+    provider.respond(needs_the_rule())
+    found = faircall.improve(faircall.load(FLAG), CASES, max_calls=limit)
+    assert len(provider.requests) <= limit
+    assert found.comparison.paired == 40
+
+
+def test_a_limit_too_small_for_the_test_is_refused(provider):
+    with pytest.raises(faircall.InputError, match="final test needs 80 calls"):
+        faircall.improve(faircall.load(FLAG), CASES, max_calls=60)
+    assert provider.requests == []
+
+
+def test_the_limit_on_cost_is_hard(provider):
+    provider.respond(needs_the_rule())
+    free = faircall.improve(faircall.load(FLAG), CASES)
+    found = faircall.improve(faircall.load(FLAG), CASES, max_cost=free.cost / 2)
+    assert 0 < found.cost <= free.cost / 2
+    assert found.comparison.paired == 40
+
+
+def test_an_outage_stops_the_search_and_a_second_run_resumes(cli, provider):
+    write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
+    down = Answer(status=429, error={"type": "insufficient_quota"})
+    provider.respond(lambda seen: down if len(provider.requests) > 190 else needs_the_rule()(seen))
+    stopped = cli("improve", "d.yaml", "--out", "new.yaml")
+    assert stopped.status == 3
+    assert RULE in faircall.load("new.yaml").instructions
+    answered = {json.dumps(seen.body) for seen in provider.requests[:190] if not is_writer(seen)}
+    provider.requests.clear()
+    provider.respond(needs_the_rule())
+    assert cli("improve", "d.yaml", "--out", "new.yaml", "--json").json["reliable"]
+    assert answered.isdisjoint(json.dumps(seen.body) for seen in provider.requests)
+
+
+def test_a_named_writer_does_the_rewriting(provider):
+    provider.respond(needs_the_rule())
+    faircall.improve(faircall.load(FLAG), CASES, writer="anthropic/claude-opus-5-6")
+    assert all(is_writer(seen) == (seen.api == "messages") for seen in provider.requests)
+    assert any(map(is_writer, provider.requests))
+
+
+def test_luck_on_dev_is_not_called_a_gain(provider):
+    provider.respond(
+        lambda seen: RULE if is_writer(seen) else {"urgent": coin(seen.system, seen.turns) < 0.5}
+    )
+    cases = cases_of(lambda n: coin(n) < 0.5)
+    searches = [
+        faircall.improve(faircall.load(FLAG), cases, max_calls=300, seed=n) for n in (1, 2, 3)
+    ]
+    assert any(step.fate == "best so far" for found in searches for step in found.steps)
+    assert not any(found.reliable for found in searches)
+
+
+def test_the_original_is_never_the_target(cli):
+    write_definition("d.yaml", FLAG)
+    assert "left untouched" in cli("improve", "d.yaml", "--out", "./d.yaml").err
