@@ -21,9 +21,11 @@ def encoding_of(path: Path) -> str:
         sample = file.read(_SAMPLE)
     # A sample must end between characters, in any of the encodings.
     sample = sample if len(sample) < _SAMPLE else sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-    ).best()
+    )
+    # Not the likeliest: valid UTF-8 is UTF-8, however odd its text looks.
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is None:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV.")
     return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
