@@ -40,15 +40,16 @@ def command(
         formats = exports.COMPARISON_FORMATS if paired else exports.WRITERS
         for path in paths:
             exports.check_target(path, inputs, formats)
-        comparison = compare(*runs) if paired else None
         search = runs[-1].header.attachments.get("improve")
         if search and paired and search["before_run"] != runs[0].id:
             search = None
+        metric = search["metric"] if search else None
+        comparison = compare(*runs, metric=metric) if paired else None
         for path in paths:
             if comparison:
                 exports.export_comparison(comparison, path, search, by)
             elif search and len(runs) == 1 and path.suffix.lower() in (".html", ".md"):
-                tested = compare(load_run(search["before_run"], store), runs[0])
+                tested = compare(load_run(search["before_run"], store), runs[0], metric=metric)
                 exports.export_comparison(tested, path, search, by)
             else:
                 exports.export(runs, path, by)

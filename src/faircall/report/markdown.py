@@ -75,7 +75,7 @@ def _run(run: Run, by: Sequence[str]) -> Iterator[str]:
     if errors := findings.error_lines(run):
         yield "Cases without a verdict are in no metric:"
         yield _listed(errors)
-    if run.count > run.error_count:
+    if run.count > run.error_count and headline_names(run):
         yield _metrics(run)
     if run.gates:
         rows = [

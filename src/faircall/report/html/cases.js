@@ -109,59 +109,81 @@
     return [record.id, record.expected, given, said].flat(3).join("\n").toLowerCase();
   };
 
+  const unpack = (base64) => {
+    const text = atob(base64);
+    const bytes = new Uint8Array(text.length);
+    for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    return new Response(stream).json();
+  };
+
   const start = (section) => {
     const find = (selector) => section.querySelector(selector);
-    const { cases, opening } = JSON.parse(find("script").textContent);
+    const { count, first, rest, opening } = JSON.parse(find("script").textContent);
     const [list, search, chip, more] = [".list", "input", ".chip", ".more"].map(find);
     const kinds = section.querySelectorAll("[data-kind]");
-    const cells = section.closest(".tab").querySelectorAll("[data-cell]");
-    let [kind, cell, matches] = ["", null, cases];
+    const tab = section.closest(".tab");
+    const cells = tab.querySelectorAll("[data-cell]");
+    let [kind, cell, unpacked] = ["", null, null];
+    const everything = () => (unpacked ??= unpack(rest).then((others) => first.concat(others)));
 
-    const extend = (count) => {
-      const from = list.childElementCount;
-      list.append(...matches.slice(from, from + count).map((record) => row(record, opening)));
-      const [listed, all] = [list.childElementCount, matches.length];
-      const none = cases.length ? "No case matches." : "There are none.";
+    const extend = (records, all) => {
+      list.append(...records.map((record) => row(record, opening)));
+      const listed = list.childElementCount;
+      const none = count ? "No case matches." : "There are none.";
       find(".count").textContent = all
         ? `${listed.toLocaleString("en")} of ${all.toLocaleString("en")}`
         : none;
       more.hidden = listed === all;
     };
 
-    const filter = () => {
+    const matching = (cases) => {
       const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-      matches = cases.filter(
+      return cases.filter(
         (record) =>
           (!kind || record.kind === kind) &&
           (!cell || record.cell === cell.dataset.cell) &&
           words.every((word) => (record.text ??= searchable(record)).includes(word)),
       );
+    };
+
+    const filter = async () => {
+      const matches = matching(await everything());
       for (const button of kinds) button.ariaPressed = button.dataset.kind === kind;
       for (const button of cells) button.ariaPressed = button === cell;
       chip.hidden = !cell;
       chip.textContent = cell?.title ?? "";
       list.replaceChildren();
-      extend(PAGE);
+      extend(matches.slice(0, PAGE), matches.length);
     };
 
     const choose = (newKind, newCell) => {
       [kind, cell] = [newKind, newCell];
-      filter();
+      return filter();
     };
     for (const button of kinds) {
       button.addEventListener("click", () => choose(button.dataset.kind, null));
     }
+    const jump = async (newKind, newCell) => {
+      search.value = "";
+      await choose(newKind, newCell);
+      if (kind || cell) section.scrollIntoView();
+    };
     for (const button of cells) {
-      button.addEventListener("click", () => {
-        search.value = "";
-        choose("", button === cell ? null : button);
-        if (cell) section.scrollIntoView();
-      });
+      button.addEventListener("click", () => jump("", button === cell ? null : button));
+    }
+    for (const button of tab.querySelectorAll("[data-jump]")) {
+      button.addEventListener("click", () => jump(button.dataset.jump, null));
     }
     chip.addEventListener("click", () => choose("", null));
     search.addEventListener("input", filter);
-    more.addEventListener("click", () => extend(4 * PAGE));
-    filter();
+    search.addEventListener("focus", everything);
+    more.addEventListener("click", async () => {
+      const matches = matching(await everything());
+      const from = list.childElementCount;
+      extend(matches.slice(from, from + 4 * PAGE), matches.length);
+    });
+    extend(first, count);
   };
 
   document.querySelectorAll(".cases").forEach(start);

@@ -1,30 +1,35 @@
 """The cases as the page's script reads them."""
 
+import base64
+import gzip
 import json
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from faircall.core.answers import shown, wanted_answer
+from faircall.core.answers import shown
 from faircall.core.case import Case
 from faircall.core.chat import ToolCall
 from faircall.core.verdict import Trial
 from faircall.deciding.asking import transcript
+from faircall.deciding.learned.cascade import LEARNED
 from faircall.report.findings import worst_first
 from faircall.report.words import duration, figure, inert, money, result
 from faircall.running.deciders import is_chat
 from faircall.running.prompts import prompt_text
 from faircall.running.run import Run
 from faircall.stats.metrics import outcome
+from faircall.stats.tally import cell_of
 from faircall.store.store import Outcome
 
 if TYPE_CHECKING:
     from faircall.running.comparison import Comparison
 
 MOST_CASES = 50_000
-MOST_BYTES = 40 * 10**6
+MOST_BYTES = 100 * 10**6
 _LONGEST_TEXT = 50_000
+_UNPACKED = 30
 _ORDER: tuple[Outcome, ...] = ("wrong", "error", "right", "unlabelled")
 
 Record = dict[str, Any]
@@ -36,8 +41,9 @@ class Allowance:
     def __init__(self, shared_by: int = 1) -> None:
         self._cases, self._bytes = MOST_CASES // shared_by, MOST_BYTES // shared_by
 
-    def take(self, records: Iterable[Record]) -> list[msgspec.Raw]:
-        """As many of the first records as fit, encoded."""
+    def take(self, records: Iterable[Record]) -> Record:
+        """As many of the first records as fit. All but the first few are compressed, which keeps
+        the page small, and quick to open: they are unpacked only when they are wanted."""
         taken: list[msgspec.Raw] = []
         size = 0
         for record in records:
@@ -46,7 +52,12 @@ class Allowance:
             if len(taken) == self._cases or size > self._bytes:
                 break
             taken.append(msgspec.Raw(encoded))
-        return taken
+        rest = gzip.compress(msgspec.json.encode(taken[_UNPACKED:]), compresslevel=6, mtime=0)
+        return {
+            "count": len(taken),
+            "first": taken[:_UNPACKED],
+            "rest": base64.b64encode(rest).decode(),
+        }
 
 
 def run_cases(run: Run, allowance: Allowance) -> Record:
@@ -57,11 +68,13 @@ def run_cases(run: Run, allowance: Allowance) -> Record:
         for kind in _ORDER:
             for trial in run.having(kind):
                 record = {"kind": kind, **_case(run, trial.case), **_result(run, trial)}
-                if opening and (trial.verdict is None or trial.verdict.decided_by != "learned"):
+                if kind in ("right", "wrong"):
+                    record["cell"] = _cell(run, trial)
+                if opening and (trial.verdict is None or trial.verdict.decided_by != LEARNED):
                     record["prompt"] = _after(opening, prompt_text(run.decision, trial.case))
                 yield record
 
-    return {"opening": opening, "cases": allowance.take(records())}
+    return {"opening": opening, **allowance.take(records())}
 
 
 def changed_cases(comparison: "Comparison", allowance: Allowance) -> Record:
@@ -75,7 +88,7 @@ def changed_cases(comparison: "Comparison", allowance: Allowance) -> Record:
         }
         for change in worst_first(comparison)
     )
-    return {"cases": allowance.take(records)}
+    return allowance.take(records)
 
 
 def _case(run: Run, case: Case) -> Record:
@@ -108,10 +121,6 @@ def _result(run: Run, trial: Trial) -> Record:
             "calls": [_call(call) for call in verdict.tool_calls],
             "odds": [(_text(label), round(chance, 3)) for label, chance in likeliest],
         }
-        if (wanted := wanted_answer(decision, trial.case, verdict.answer)) is not None:
-            record["cell"] = _cell(
-                run, outcome(decision, wanted), outcome(decision, verdict.answer)
-            )
         if verdict.argument_score is not None:
             record["grade"] = _text(f"{verdict.argument_score}. {verdict.argument_reason or ''}")
         facts += _facts(trial)
@@ -119,12 +128,13 @@ def _result(run: Run, trial: Trial) -> Record:
     return {name: value for name, value in record.items() if value}
 
 
-def _cell(run: Run, wanted: str, actual: str) -> str:
-    """The row and column in the confusion matrix, by number."""
-    names = list(run.quality.confusion)
+def _cell(run: Run, trial: Trial) -> str:
+    """A scored trial's row and column in the confusion matrix, by number."""
+    names, cell = list(run.quality.confusion), cell_of(run.decision, trial)
+    assert cell.wanted is not None
+    wanted, actual = (outcome(run.decision, answer) for answer in (cell.wanted, cell.actual))
     # Where no verdict tells a question from an answer, the matrix has one row for both.
-    row = names.index(wanted if wanted in names else "no call")
-    return f"{row},{names.index(actual)}"
+    return f"{names.index(wanted if wanted in names else 'no call')},{names.index(actual)}"
 
 
 def _facts(trial: Trial) -> Iterator[str]:

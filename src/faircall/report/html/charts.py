@@ -1,6 +1,7 @@
 """Plotly figures as plain data. A colour is a token such as "--accent", which the page resolves."""
 
 import html
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,8 @@ from faircall.stats.tally import Floats, cell_of
 
 Chart = dict[str, Any]
 
-_SERIES = ("--accent", "--series-2", "--good", "--series-4", "--series-5", "--muted")
+_SERIES = ("--accent", "--orange", "--good", "--pink", "--cyan", "--olive", "--bad", "--muted")
+_CURVES_AT_FIRST = 3
 _CURVE_POINTS = 300
 _SHARE = {"range": [-0.02, 1.04], "dtick": 0.25}
 
@@ -69,15 +71,17 @@ def _curves(run: Run) -> Chart | None:
         precision, recall, threshold = curve[:, kept].round(4).tolist()
         name = _plain(label, 24)
         hover = "Precision %{y:.2f}, recall %{x:.2f}"
-        line = {"x": recall, "y": precision, "customdata": threshold, "name": name}
-        line |= {"mode": "lines", "line": {"color": colour, "width": 2}, "legendgroup": name}
+        visible = len(data) < 2 * _CURVES_AT_FIRST or "legendonly"
+        shared: Chart = {"legendgroup": label, "visible": visible}
+        line = shared | {"x": recall, "y": precision, "customdata": threshold, "name": name}
+        line |= {"mode": "lines", "line": {"color": colour, "width": 2}}
         data.append(line | {"hovertemplate": hover + "<br>at a threshold of %{customdata:.2f}"})
-        now = {"x": [run.metrics[f"{label}.recall"].value], "legendgroup": name}
+        now = shared | {"x": [run.metrics[f"{label}.recall"].value]}
         now |= {"y": [run.metrics[f"{label}.precision"].value], "showlegend": False}
         data.append(now | _dots(colour, 11) | {"hovertemplate": hover + "<extra></extra>"})
     note = "What each threshold would give. A dot marks this run."
-    if len(support) > len(_SERIES):
-        note += f" The {len(_SERIES)} commonest labels are shown."
+    if len(data) > 2 * _CURVES_AT_FIRST:
+        note += " Choose among the commonest labels in the key."
     axes = _axis("Recall", **_SHARE), _axis("Precision", **_SHARE)
     return _chart("Precision and recall", note, data, *axes) if data else None
 
@@ -94,7 +98,7 @@ def _hover(texts: list[str]) -> Chart:
 
 def _scores(run: Run) -> Chart | None:
     low, high = run.decision.points[0], run.decision.points[-1]
-    step = max((high - low) / 40, 0.1) if high - low > 10 else 0.1
+    step = 0.1 if high - low <= 10 else math.ceil((high - low) / 50)
     pairs: Counter[tuple[float, float]] = Counter()
     for trial in run.trials:
         label, verdict = trial.case.expected, trial.verdict
@@ -156,23 +160,30 @@ def _trade_off(
     unit: str,
     price: Callable[[Run], float | None],
 ) -> Chart | None:
-    data, left_out = [], []
-    for number, run in runs:
-        found = run.metrics[metric]
-        if found.value is None or price(run) is None:
-            left_out.append(str(number))
-            continue
-        dot = {"x": [price(run)], "y": [found.value], **_dots("--accent", 22)}
-        dot |= {"mode": "markers+text", "text": [str(number)], "textfont": {"color": "--on-accent"}}
-        if found.low is not None and found.high is not None:
-            reach = {"array": [found.high - found.value], "arrayminus": [found.value - found.low]}
-            dot["error_y"] = reach | {"color": "--accent", "thickness": 1.5, "width": 4}
-        data.append(dot | _hover([f"{_plain(run.header.name)} on {_plain(run.model)}"]))
+    known = {n: run for n, run in runs if None not in (run.metrics[metric].value, price(run))}
+    if not known:
+        return None
+    found = [run.metrics[metric] for run in known.values()]
+    dots: Chart = {"x": [price(run) for run in known.values()], "y": [m.value for m in found]}
+    dots |= _dots("--accent", 22) | {"mode": "markers+text", "text": list(map(str, known))}
+    dots |= _hover([f"{_plain(r.header.name)} on {_plain(r.model)}" for r in known.values()])
+    dots["textfont"] = {"color": "--on-accent"}
+    dots["error_y"] = {
+        "array": [_gap(m.value, m.high) for m in found],
+        "arrayminus": [_gap(m.low, m.value) for m in found],
+        "color": "--accent",
+        "thickness": 1.5,
+        "width": 4,
+    }
     note = "Runs by their numbers, with 95% intervals."
-    if left_out:
+    if left_out := [str(number) for number, _ in runs if number not in known]:
         note += f" Left out for want of a figure: {', '.join(left_out)}."
     axes = _axis(unit, rangemode="tozero"), _axis(title(runs[0][1].decision, metric))
-    return _chart(f"Quality against {what}", note, data, *axes) if data else None
+    return _chart(f"Quality against {what}", note, [dots], *axes)
+
+
+def _gap(low: float | None, high: float | None) -> float | None:
+    return None if low is None or high is None else high - low
 
 
 def progress(search: dict[str, Any]) -> Chart | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from faircall.core.answers import number
 from faircall.core.definition import Definition
@@ -22,12 +22,10 @@ from faircall.report.html import charts
 from faircall.report.html.cases import Allowance, changed_cases, run_cases
 from faircall.report.html.diff import side_by_side
 from faircall.report.terminal import headline_names, usage_line
+from faircall.running.comparison import Comparison, lower_is_better
 from faircall.running.run import Run
 from faircall.running.totals import Totals
-from faircall.stats.measures import DESCRIPTIVE, LOWER_IS_BETTER
-
-if TYPE_CHECKING:
-    from faircall.running.comparison import Comparison
+from faircall.stats.measures import DESCRIPTIVE
 
 Tab = dict[str, Any]
 
@@ -69,7 +67,8 @@ def _matrix(run: Run) -> list[tuple[str, list[tuple[int, int]]]]:
 
 
 def _likely_slices(run: Run) -> dict[str, dict[str, Totals]]:
-    """Slices by the first two fields that sort most cases into a few named kinds."""
+    """Slices by the first two fields that sort most cases into a few named kinds. The slices
+    with most mistakes come first."""
     sample = [trial.case for trial in islice(run.trials, 2000)]
     values: dict[str, list[str]] = defaultdict(list)
     for case in sample:
@@ -80,9 +79,10 @@ def _likely_slices(run: Run) -> dict[str, dict[str, Totals]]:
     for field, met in values.items():
         if len(met) > len(sample) / 2 and 1 < len(set(met)) <= min(_FEW_VALUES, len(met) / 3):
             try:
-                found[field] = run.slices(field)
+                slices = run.slices(field).items()
             except InputError:
                 continue  # Later cases had too many values, and nobody asked for this field.
+            found[field] = dict(sorted(slices, key=lambda pair: -pair[1].outcomes["wrong"]))
         if len(found) == 2:
             break
     return found
@@ -90,7 +90,7 @@ def _likely_slices(run: Run) -> dict[str, dict[str, Totals]]:
 
 def grid_tab(runs: Sequence[Run]) -> Tab:
     groups = [
-        {"names": names, "runs": members, "charts": charts.trade_offs(members, names[0])}
+        {"names": names, "runs": members, "charts": names and charts.trade_offs(members, names[0])}
         for names, members in families(runs).items()
     ]
     return {
@@ -104,7 +104,7 @@ def grid_tab(runs: Sequence[Run]) -> Tab:
 
 
 def comparison_tab(
-    comparison: "Comparison", search: dict[str, Any] | None, allowance: Allowance
+    comparison: Comparison, search: dict[str, Any] | None, allowance: Allowance
 ) -> Tab:
     metrics = {name: found for name, found in comparison.metrics.items() if "." not in name}
     metrics[comparison.metric] = comparison.metrics[comparison.metric]
@@ -128,7 +128,7 @@ def _tone(metric: str, low: float | None, high: float | None) -> str:
     """A difference is coloured only where its interval leaves out zero."""
     if low is None or high is None or low <= 0 <= high or metric in DESCRIPTIVE:
         return "plain"
-    return "good" if (low > 0) != (metric in LOWER_IS_BETTER) else "bad"
+    return "good" if (low > 0) != lower_is_better(metric) else "bad"
 
 
 def axis_place(definition: Definition, metric: str, value: float) -> float:
