@@ -122,6 +122,14 @@ def test_the_guardrail_evaluations_files_are_read():
     ]
 
 
+def test_the_web_search_tools_log_keeps_its_earlier_turns():
+    events = [{"event_type": "SYSTEM_PROMPT"}, {"event_type": "USER_MESSAGE", "message_text": "Hi"}]
+    log = [{"chat_id": "c", "triggering_user_message": "News?", "prior_messages": events}]
+    [case] = cases(json.dumps(log), TOOLS, "c.json")
+    assert (case.text, case.expected) == ("News?", None)
+    assert [(turn.role, turn.content) for turn in case.context] == [("system", ""), ("user", "Hi")]
+
+
 def test_columns_map_other_names_and_the_rest_is_metadata():
     [case] = cases("Body,Stars,input\na,2,b\n", columns={"input": "body", "expected": "stars"})
     assert (case.text, case.expected, case.metadata) == ("a", 2, {"input": "b"})

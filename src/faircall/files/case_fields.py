@@ -61,6 +61,8 @@ class CaseReader:
     def _spellings(self, field: str) -> tuple[str, ...]:
         if field in self._columns:
             return (column_key(self._columns[field]),)
+        if field == "context":
+            return (field, "prior_messages")
         if field == "expected":
             numbered = ("output",) if self.definition.shape == "flags" else ()
             return (field, *_EXPECTED_ALIASES, *numbered)

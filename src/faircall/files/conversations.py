@@ -49,6 +49,8 @@ def read_context(value: Any) -> tuple[Message, ...]:
 def _turn(turn: Any) -> Message:
     if isinstance(turn, Message):
         return turn
+    if isinstance(turn, dict) and "event_type" in turn:
+        turn = {"role": turn["event_type"], "content": turn.get("message_text")}
     role = _ROLES.get(str(turn.get("role")).strip().lower()) if isinstance(turn, dict) else None
     if role is None:
         raise InputError(f"has a turn without a known role: {excerpt(str(turn), 60)}. {_TURNS}")
