@@ -1,0 +1,49 @@
+"""faircall review"""
+
+from typing import Annotated
+
+from typer import Option
+
+from faircall.cli import options as o
+
+_RUN = "Show the verdicts of this run. Default: the definition's latest."
+
+
+def command(
+    definition: o.Def,
+    cases: o.CasesFile = None,
+    column: o.Columns = None,
+    run: Annotated[str | None, Option("--run", metavar="RUN", help=_RUN)] = None,
+    port: Annotated[
+        int,
+        Option(min=0, max=65535, metavar="N", help="Default: any free one.", show_default=False),
+    ] = 0,
+    no_open: Annotated[bool, Option("--no-open", help="Only print the page's address.")] = False,
+) -> None:
+    """Label and correct cases by keyboard, in a local page. Each change is saved at once."""
+    import asyncio
+    import threading
+    import webbrowser
+    from contextlib import suppress
+
+    from faircall.cli.output import say
+    from faircall.report.words import counted
+    from faircall.web.review.server import serving
+    from faircall.web.review.sitting import Sitting
+
+    sitting = Sitting(o.decision_from(definition), cases, o.pairs("--column", column), run)
+
+    async def serve() -> None:
+        async with serving(sitting, port) as address:
+            say(f"Reviewing {counted(len(sitting.queue), 'case')} in {sitting.path}.")
+            say(sitting.verdicts.origin)
+            print(address, flush=True)
+            say("Press Ctrl-C to stop.")
+            if not no_open:
+                # A browser that runs in the terminal does not return until it is closed.
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
+    say(f"Saved {counted(sitting.saved, 'change')} to {sitting.path}.")

@@ -1,0 +1,94 @@
+"""Why a run missed a requirement: the figure, and the cases behind it."""
+
+from collections.abc import Callable
+
+from faircall.core.answers import shown
+from faircall.core.definition import Definition
+from faircall.core.errors import excerpt
+from faircall.core.requirements import Requirement
+from faircall.core.verdict import Trial, Verdict
+from faircall.report.words import counted, inert, interval, result
+from faircall.running.run import Run
+from faircall.stats.gates import Gate
+from faircall.stats.measures import sides
+from faircall.stats.tally import cell_of
+
+_MOST_LISTED = 10
+
+# The figures that no label bears on, and what each verdict adds to them.
+_AMOUNTS: dict[str, Callable[[Verdict], float | None]] = {
+    "average_latency": lambda verdict: verdict.latency,
+    "max_latency": lambda verdict: verdict.latency,
+    "average_prompt_token_count": lambda verdict: verdict.usage.input_tokens,
+    "max_prompt_token_count": lambda verdict: verdict.usage.input_tokens,
+    "mean": lambda verdict: verdict.score,
+    "argument_score": lambda verdict: verdict.argument_score,
+}
+# Whether the label is wanted and whether it is given, in the mistakes that each metric counts.
+_MISTAKES = {
+    "precision": [(False, True)],
+    "false_positive_rate": [(False, True)],
+    "recall": [(True, False)],
+    "false_negative_rate": [(True, False)],
+    "f1": [(False, True), (True, False)],
+    "accuracy": [(False, True), (True, False)],
+}
+
+
+def shortfall(run: Run, gate: Gate) -> str:
+    """Plain text, safe for a terminal."""
+    lines = [f"{gate.why}; required {gate.requirement}"]
+    if (metric := run.metrics.get(gate.metric)) and metric.low is not None:
+        lines.append(f"95% interval {interval(metric)}, from {counted(metric.n, 'case')}.")
+    if run.header.stopped:
+        lines.append(f"The run stopped. {run.header.stopped}")
+    for heading, trials in (("No verdict", run.errors), ("Behind the figure", _behind(run, gate))):
+        if trials:
+            first = f", the first {_MOST_LISTED}" * (len(trials) > _MOST_LISTED)
+            lines += ["", f"{heading} ({counted(len(trials), 'case')}{first}):"]
+            lines += [_line(run.decision, trial, gate.metric) for trial in trials[:_MOST_LISTED]]
+    lines += ["", f"{run.header.name} on {run.model}. See every case: faircall report {run.id}"]
+    return inert("\n".join(lines))
+
+
+def _behind(run: Run, gate: Gate) -> list[Trial]:
+    definition = run.decision
+    label, _, name = gate.metric.rpartition(".")
+    too_high = Requirement.parse(gate.metric, gate.requirement).comparison.startswith("<")
+
+    def counted_as(trial: Trial) -> tuple[bool, bool]:
+        wanted, given, _ = sides(definition, [cell_of(definition, trial)], label or None)
+        return bool(wanted[0]), bool(given[0])
+
+    if amount := _AMOUNTS.get(name):
+        sized = [
+            (amount(trial.verdict), trial) for trial in run.trials if trial.verdict is not None
+        ]
+        known = [(size, trial) for size, trial in sized if size is not None]
+        return [trial for _, trial in sorted(known, key=lambda x: x[0], reverse=too_high)]
+    if name in ("call_rate", "flag_rate"):
+        return [t for t in run.trials if t.verdict is not None and counted_as(t)[1] == too_high]
+    if definition.shape == "scale":
+        wrong = sorted(run.failures, key=lambda trial: -_gap(definition, trial))
+        return [t for t in wrong if name != "within_one" or _gap(definition, t) > 1]
+    if name in _MISTAKES and (label or (definition.fires and name != "accuracy")):
+        return [trial for trial in run.failures if counted_as(trial) in _MISTAKES[name]]
+    return run.failures
+
+
+def _gap(definition: Definition, trial: Trial) -> float:
+    cell = cell_of(definition, trial)
+    assert isinstance(cell.wanted, int | float) and isinstance(cell.actual, int | float)
+    return abs(cell.wanted - cell.actual)
+
+
+def _line(definition: Definition, trial: Trial, metric: str) -> str:
+    case, verdict = trial.case, trial.verdict
+    said = f"got {result(definition, trial)}"
+    if case.expected is not None:
+        said = f"expected {shown(definition, case.expected)}, {said}"
+    if verdict is not None and metric in _AMOUNTS:
+        said += f" ({_AMOUNTS[metric](verdict):.4g})"
+    why = verdict.reason if verdict is not None else trial.error and trial.error.message
+    text = f'  {excerpt(case.id)}  {said}: "{excerpt(case.text, 100)}"'
+    return f"{text}\n      {excerpt(why, 160)}" if why else text
