@@ -1,0 +1,63 @@
+"""Whose label a case has, which one survives mining again, and what it says of production."""
+
+from msgspec.structs import replace
+
+from faircall.core.case import Case
+from faircall.core.definition import ASK
+from faircall.files.case_fields import LABELLED_BY, PERSON
+from faircall.files.conversations import embedded
+from faircall.mine.ranking import label_words
+from faircall.mine.turns import CALL, REPLY
+from faircall.models.endpoints import PROVIDERS
+
+MISS, NEEDLESS_CALL = "miss", "needless_call"
+_MODELS = (*PROVIDERS, "local", "learned", "python")
+
+
+def _names_model(case: Case) -> bool:
+    return str(case.metadata.get(LABELLED_BY, "")).strip().partition("/")[0] in _MODELS
+
+
+def by_person(case: Case) -> bool:
+    """Also true of a model's label that was then edited, with `labelled_by` left as it was."""
+    if case.expected is None:
+        return case.metadata.get(LABELLED_BY) == PERSON
+    said = case.metadata.get("ranker_said")
+    return not _names_model(case) or said not in (None, label_words(case.expected, case.also_ok))
+
+
+def updated(old: Case, new: Case) -> Case:
+    """A case of the file, mined again. It keeps its id, group, split and any added fields."""
+    earlier = {
+        name: value
+        for name, value in old.metadata.items()
+        # An earlier error no longer stands once its column has a value.
+        if not (name.endswith("_error") and name.removesuffix("_error") in new.metadata)
+        and not (name == "rank_error" and new.expected is not None)
+    }
+    about = new.metadata | {k: v for k, v in earlier.items() if k not in new.metadata}
+    label = old if new.expected is None else new
+    if by_person(old):
+        label = old
+        about[LABELLED_BY] = PERSON if _names_model(old) else earlier.get(LABELLED_BY, PERSON)
+    return replace(
+        old,
+        expected=label.expected,
+        also_ok=label.also_ok,
+        context=new.context,
+        group=old.group or new.group,
+        metadata=about,
+    )
+
+
+def finding(case: Case, tool: str) -> str | None:
+    """MISS or NEEDLESS_CALL where the label and production disagree."""
+    about = case.metadata
+    if not isinstance(case.expected, tuple) or about.get("production") not in (CALL, REPLY):
+        return None
+    accepted = [a for a in (case.expected, *case.also_ok) if isinstance(a, tuple)]
+    if tool in embedded(about.get("called", ())):
+        return None if any(tool in answer for answer in accepted) else NEEDLESS_CALL
+    asked = any(mark in str(about.get("reply", "")) for mark in "?\uff1f\u061f")
+    excused = any(tool not in answer and (asked or answer != (ASK,)) for answer in accepted)
+    return MISS if tool in case.expected and not excused else None

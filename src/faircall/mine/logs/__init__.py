@@ -1,0 +1,1 @@
+"""Read chat logs, in each format that is known."""

@@ -1,0 +1,132 @@
+"""Langfuse traces and OpenTelemetry GenAI spans and events."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from faircall.core.errors import InputError
+from faircall.files.conversations import embedded
+from faircall.mine.logs.chat import Chat, first, objects, seconds_between, when
+from faircall.mine.logs.messages import add_messages, add_response
+
+OTEL_INPUT = "gen_ai.input.messages"
+_OTEL_CONTENT = (OTEL_INPUT, "gen_ai.output.messages", "gen_ai.system_instructions")
+_OTEL_USED = (*_OTEL_CONTENT, "gen_ai.tool.definitions", "gen_ai.conversation.id")
+_OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
+_LANGFUSE_KEPT = ("name", "environment", "release", "version", "tags", "userId", "user_id")
+_LANGFUSE_KEPT += ("traceId", "trace_id", "promptName", "prompt_name", "level")  # type: ignore[assignment]
+_QUESTIONS = ("messages", "input", "query", "question", "message", "prompt", "text")
+
+
+def langfuse_trace(record: dict[str, Any]) -> list[Chat]:
+    """A chat for each generation; without any, one from the trace's own input and output."""
+    trace = record.get("trace") or record
+    observations = objects(record.get("observations")) or objects(trace.get("observations"))
+    observations.sort(key=lambda each: str(first(each, "startTime", "start_time")))
+    if chats := [chat for each in observations for chat in langfuse_observation(each, trace)]:
+        return chats
+    if not trace.get("input"):
+        return []
+    calls = [each for each in observations if each.get("type") == "TOOL"]
+    chat = _langfuse_chat(trace, trace, calls)
+    chat.time, chat.lag = when(trace.get("timestamp")), first(trace, "latency")
+    return [chat]
+
+
+def langfuse_observation(step: dict[str, Any], trace: dict[str, Any]) -> list[Chat]:
+    if step.get("type") != "GENERATION" or not step.get("input"):
+        return []
+    chat = _langfuse_chat(step, trace, [])
+    chat.time = when(first(step, "startTime", "start_time"))
+    chat.lag = seconds_between(chat.time, when(first(step, "endTime", "end_time")))
+    chat.model = first(step, "model", "providedModelName", "provided_model_name")
+    return [chat]
+
+
+def _langfuse_chat(step: dict[str, Any], trace: dict[str, Any], calls: list[Any]) -> Chat:
+    chat = Chat(is_call=True, id=first(trace, "sessionId", "session_id"))
+    given, output = _unpacked(step["input"]), _unpacked(step.get("output"))
+    chat.tools = first(given, "tools") or first(output, "tools")
+    if isinstance(given, dict) and "role" not in given:
+        given = first(given, *_QUESTIONS) or json.dumps(given, ensure_ascii=False)
+    add_messages(chat, given, "user")
+    for call in calls:
+        item = {"type": "function_call", "name": call.get("name"), "input": call.get("input")}
+        add_messages(chat, item, "assistant")
+    asked = len(chat.messages)
+    try:
+        add_response(chat, output)
+    except InputError:
+        # An application's structured output is a reply too.
+        del chat.messages[asked:]
+        chat.say("assistant", json.dumps(output, ensure_ascii=False))
+    for source in (trace, step):
+        chat.keep({name: source.get(name) for name in _LANGFUSE_KEPT})
+        chat.keep(embedded(source.get("metadata")), ("attributes", "resourceAttributes", "scope"))
+    scores = {
+        str(s.get("name")): first(s, "stringValue", "value") for s in objects(trace.get("scores"))
+    }
+    chat.keep({"scores": scores})
+    return chat
+
+
+def _unpacked(value: Any) -> Any:
+    """Exports hold inputs and outputs as JSON text, at times twice over."""
+    if isinstance(value, str) and value.startswith('"'):
+        inner = embedded(f"[{value}]")
+        value = inner[0] if isinstance(inner, list) and len(inner) == 1 else value
+    return embedded(value)
+
+
+def otlp_spans(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The spans and log records of an OTLP export, each with its resource's attributes."""
+    for resources, scopes, items in _OTLP:
+        for resource in objects(record.get(resources)):
+            shared = _attributes(first(resource.get("resource"), "attributes"))
+            for scope in objects(resource.get(scopes)):
+                for span in objects(scope.get(items)):
+                    yield span | {"attributes": shared | _attributes(span.get("attributes"))}
+
+
+def otel_span(span: dict[str, Any]) -> list[Chat]:
+    """A span, an event, or just their attributes. One without messages gives nothing."""
+    found = _attributes(span.get("attributes", span))
+    for event in objects(span.get("events")):
+        found = _attributes(event.get("attributes")) | found
+    if not found.get(OTEL_INPUT):
+        return []
+    given, output = (embedded(found.get(name)) for name in _OTEL_CONTENT[:2])
+    if isinstance(given, str) or isinstance(output, str):
+        raise InputError("its messages are not valid JSON; the exporter may have cut them short")
+    chat = Chat(
+        is_call=True,
+        id=first(found, "gen_ai.conversation.id", "session.id"),
+        time=when(first(span, "startTimeUnixNano", "timeUnixNano", "start_time", "timestamp")),
+        model=first(found, "gen_ai.response.model", "gen_ai.request.model"),
+        tools=found.get("gen_ai.tool.definitions"),
+    )
+    chat.lag = seconds_between(chat.time, when(first(span, "endTimeUnixNano", "end_time")))
+    add_messages(chat, given, "user")
+    add_response(chat, objects(output)[:1])  # Any others are alternatives to the first.
+    chat.keep(found, _OTEL_USED)
+    chat.keep(
+        {"trace_id": first(span, "traceId", "trace_id") or first(span.get("context"), "trace_id")}
+    )
+    return [chat]
+
+
+def _attributes(given: Any) -> dict[str, Any]:
+    if isinstance(given, dict):
+        return given
+    return {pair["key"]: _any_value(pair.get("value")) for pair in objects(given)}
+
+
+def _any_value(value: Any) -> Any:
+    if not isinstance(value, dict) or not value:
+        return value or None
+    kind, inner = next(iter(value.items()))
+    if kind == "arrayValue":
+        return [_any_value(item) for item in inner.get("values", ())]
+    if kind == "kvlistValue":
+        return _attributes(inner.get("values"))
+    return int(inner) if kind == "intValue" else inner

@@ -1,0 +1,171 @@
+"""Mine logs: read, filter, rank, and add to a file of cases."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace as with_changes
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, Unpack
+
+from msgspec.structs import replace
+
+from faircall.core.answers import number
+from faircall.core.case import Case
+from faircall.core.chat import Message, Tool
+from faircall.core.errors import InputError, listing
+from faircall.core.loop import wait_for
+from faircall.files.selection import Selection
+from faircall.mine.case_files import earlier_cases, write_cases
+from faircall.mine.harvest import Harvest, log_files
+from faircall.mine.labels import MISS, by_person, finding, updated
+from faircall.mine.logs.formats import Reader
+from faircall.mine.plan import Options, Plan
+from faircall.mine.ranking import Shown, ranked, scored
+from faircall.mine.shelf import Shelf
+from faircall.mine.summary import Finding, Mined, RankError
+from faircall.mine.turns import Sighting
+from faircall.running.decision import Decision, load
+from faircall.running.job import Job
+from faircall.running.runner import execute
+
+Logs = str | Path | Iterable[str | Path]
+
+
+def mine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
+    """Add a case to `out` for each user turn in `logs`, which are files or folders.
+
+    Unreadable records and ranker errors are counted in the result; only bad input raises.
+    """
+    with ExitStack() as stack:
+        mining = _Mining(Path(out), Plan.of(options), stack)
+        mining.read(logs)
+        wait_for(mining.decide())
+        return mining.write()
+
+
+async def amine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
+    """As `mine`, for async code."""
+    with ExitStack() as stack:
+        mining = _Mining(Path(out), Plan.of(options), stack)
+        await asyncio.to_thread(mining.read, logs)
+        await mining.decide()
+        return await asyncio.to_thread(mining.write)
+
+
+class _Mining:
+    def __init__(self, out: Path, plan: Plan, stack: ExitStack) -> None:
+        self._out, self._plan, self._stack = out, plan, stack
+        self._tool = plan.tool
+        self._test = load({"tools": {plan.tool.name: ""}})
+        self._turns: Shelf[Sighting] = self._shelf(Sighting)
+        self._summary = Mined(out=str(out), tool=plan.tool.name)
+
+    def _shelf(self, kind: Any) -> Shelf[Any]:
+        return Shelf(kind, self._stack.enter_context(TemporaryFile()))
+
+    def read(self, logs: Logs) -> None:
+        summary, plan = self._summary, self._plan
+        files = log_files([logs] if isinstance(logs, str | Path) else logs, self._out)
+        for _ in earlier_cases(self._out, self._test):
+            pass  # A file that cannot be added to is refused before any call is paid for.
+        reader = Reader(self._shelf(tuple[str | None, list[Message]]))
+        harvest = Harvest(self._turns, reader, summary, plan.most_context)
+        for path in files:
+            harvest.read(path)
+        if not self._turns:
+            why = "".join(f" {each.place}: {each.message}." for each in summary.unreadable[:1])
+            raise InputError(
+                f"No user turn was found in {listing(files[:5], 'and')}.{why} A log is JSON or "
+                "JSON Lines from OpenAI, Anthropic, ShareGPT, ChatGPT, Langfuse, OpenTelemetry "
+                "or the web-search tool."
+            )
+        name = plan.tool.name
+        if harvest.description and not plan.described:
+            self._tool = Tool(name, harvest.description)
+        if harvest.called and name not in harvest.called:
+            others = listing([tool for tool, _ in harvest.called.most_common(5)], "and")
+            summary.notes.append(
+                f"These logs call {others}, but never {name}. To mine for another, use --tool."
+            )
+        self._filter(plan.before)
+        if not self._turns:
+            raise InputError(f"None of the {summary.filtered_count:,} turns passes the filters.")
+
+    def _filter(self, selection: Selection) -> None:
+        for key in self._turns if selection != Selection() else ():
+            if not selection(self._turns[key].case):
+                del self._turns[key]
+                self._summary.filtered_count += 1
+
+    async def decide(self) -> None:
+        plan, summary, masked = self._plan, self._summary, set[str]()
+        decisions = [*filter(None, [plan.ranker]), *plan.criteria]
+        sources = [Shown(each, self._turns, self._tool, plan.mask, masked) for each in decisions]
+        for source in sources:
+            if next(iter(source), None) is None:
+                needs = listing(source.definition.inputs, "and")
+                raise InputError(
+                    f"{source.definition.name} takes {needs}, which no mined turn has. "
+                    "Name its inputs after a case's fields, such as input and reply."
+                )
+        for decision, source in zip(decisions, sources, strict=True):
+            await self._run(decision, await asyncio.to_thread(Job, decision, source, scored=False))
+        summary.model = plan.ranker.model.name if plan.ranker else None
+        summary.masked_count = len(masked)
+
+    async def _run(self, decision: Decision, job: Job) -> None:
+        plan, summary = self._plan, self._summary
+        with plan.progress(job.planned, decision.name) as step:
+            run = await execute(job, with_changes(plan.settings, on_trial=step))
+        for trial in run.trials:
+            turn = self._turns[trial.case.id]
+            if decision is plan.ranker:
+                turn.case = ranked(turn.case, trial, decision, self._tool.name)
+            else:
+                turn.case = scored(turn.case, trial, decision)
+            self._turns.put(trial.case.id, turn)
+            if error := trial.error:
+                failure = RankError(trial.case.id, decision.name, error.kind, error.message)
+                summary.errors.append(failure)
+        header = run.header
+        summary.notes += [*run.notes, *filter(None, [header.stopped])]
+        summary.calls += header.calls
+        known = summary.cost is not None and header.cost is not None
+        summary.cost = (summary.cost or 0) + (header.cost or 0) if known else None
+
+    def write(self) -> Mined:
+        summary = self._summary
+        self._filter(self._plan.after)
+        write_cases(self._out, self._test, map(self._counted, self._cases()), self._shelf(Any))
+        summary.misses.sort(key=lambda each: -(each.score or 0))
+        summary.needless_calls.sort(key=lambda each: each.score or 0)
+        return summary
+
+    def _cases(self) -> Iterator[Case]:
+        # The file is read again now: people may have labelled more while the ranker ran.
+        matched = set()
+        for old in earlier_cases(self._out, self._test):
+            key = old.id if old.id in self._turns else old.fingerprint
+            turn = self._turns.get(key)
+            matched.add(key)
+            yield updated(old, turn.case) if turn else old
+        for key in self._turns:
+            if key not in matched:
+                self._summary.new_count += 1
+                yield self._turns[key].case
+
+    def _counted(self, case: Case) -> Case:
+        summary, about = self._summary, case.metadata
+        summary.count += 1
+        about.pop("finding", None)
+        if case.expected is None:
+            return case
+        summary.labelled_count += 1
+        summary.person_count += by_person(case)
+        if kind := finding(case, self._tool.name):
+            score = number(about.get("score"))
+            found = Finding(case.id, case.text, score, about.get("reason"), about.get("source"))
+            (summary.misses if kind == MISS else summary.needless_calls).append(found)
+            return replace(case, metadata=about | {"finding": kind})
+        return case

@@ -1,0 +1,126 @@
+"""The options of mining, checked before any log is read."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypedDict
+
+from faircall.core.chat import Tool
+from faircall.core.errors import InputError, listing
+from faircall.files.selection import Selection
+from faircall.files.tables import column_key
+from faircall.mine.ranking import check_ranker, criterion_columns
+from faircall.mine.turns import RANKED, TAKEN
+from faircall.models.budget import Budget
+from faircall.running.decision import Decision, load
+from faircall.running.evaluation import as_store
+from faircall.running.runner import Engine, Settings, in_process
+from faircall.store.store import Store
+
+Progress = Callable[[int, str], AbstractContextManager[Callable[..., None] | None]]
+MOST_CONTEXT = 40
+
+
+class Options(TypedDict, total=False):
+    tool: str | Path | None
+    """A name, `NAME=what it does`, or a definition file with one tool. Default: web_search."""
+    rank: bool
+    ranker: Decision | str | Path | None
+    criteria: Sequence[Decision | str | Path]
+    """Further definitions, each of which adds columns under its own name."""
+    model: str | None
+    """For the ranker and the criteria, in place of their own."""
+    mask: bool
+    """Whether to hide addresses, phone and card numbers from remote models. Default: true."""
+    max_context: int
+    """The most earlier messages that a case keeps."""
+    where: str | Sequence[str]
+    since: str | None
+    until: str | None
+    concurrency: int | None
+    max_cost: float | None
+    store: Store | str | Path | None
+    """Where to cache replies. By default nothing is written but `out`."""
+    cache: bool
+    engine: Engine
+    progress: Progress
+    """Given a total and a name, opens a context with a function to call at each step."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    tool: Tool
+    described: bool
+    """Whether the caller described the tool, which outranks what the logs say of it."""
+    ranker: Decision | None
+    criteria: list[Decision]
+    mask: bool
+    most_context: int
+    before: Selection
+    """Applied before ranking, so that no call is spent on a turn that is then left out."""
+    after: Selection
+    settings: Settings
+    progress: Progress
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"mine() has no option {min(unknown)!r}")
+        model, ranker = options.get("model"), None
+        if options.get("rank", True):
+            check_ranker(ranker := _decision(options.get("ranker") or "ranker", model))
+        criteria = [_decision(each, model) for each in options.get("criteria", ())]
+        names = [column_key(each.name) for each in criteria]
+        if clash := [name for name in names if name in TAKEN or names.count(name) > 1]:
+            raise InputError(f'Cases already have a column "{clash[0]}". Rename that criterion.')
+        if (most_context := options.get("max_context", MOST_CONTEXT)) < 0:
+            raise InputError("max_context cannot be negative.")
+        given = options.get("where", ())
+        where = [given] if isinstance(given, str) else list(given)
+        decided = {*RANKED, "expected", *(ranker.extras if ranker else ())}
+        decided.update(name.casefold() for each in criteria for name in criterion_columns(each))
+        late = [
+            test for test in where if re.split("[<>=!~]", test)[0].strip().casefold() in decided
+        ]
+        early = tuple(test for test in where if test not in late)
+        limit = options.get("max_cost")
+        return cls(
+            *_tool(options.get("tool")),
+            ranker=ranker,
+            criteria=criteria,
+            mask=options.get("mask", True),
+            most_context=most_context,
+            before=Selection(None, early, options.get("since"), options.get("until")),
+            after=Selection(None, tuple(late)),
+            settings=Settings(
+                store=as_store(options.get("store")),
+                cache=options.get("cache", True),
+                concurrency=options.get("concurrency"),
+                budget=None if limit is None else Budget(max_cost=limit),
+                need="all",
+                engine=options.get("engine", in_process),
+            ),
+            progress=options.get("progress", lambda *_: nullcontext()),
+        )
+
+
+def _decision(given: Decision | str | Path, model: str | None) -> Decision:
+    decision = given if isinstance(given, Decision) else load(given)
+    return decision.replace(model=model) if model else decision
+
+
+def _tool(given: str | Path | None) -> tuple[Tool, bool]:
+    if given in (None, "web_search"):
+        return Tool("web_search", "Search the web for recent or changing facts."), False
+    name, _, description = str(given).partition("=")
+    if not description and (given == "web-search" or Path(name).suffix in (".yaml", ".yml")):
+        tools = load(name).tools
+        if len(tools) != 1:
+            has = listing([tool.name for tool in tools], "and") if tools else "no tool"
+            raise InputError(f"{name} has {has}. Name one tool, as --tool NAME.")
+        return tools[0], True
+    if not name.strip():
+        raise InputError('The tool needs a name, as in --tool "get_weather=Gives a forecast".')
+    return Tool(name.strip(), description.strip()), bool(description)
