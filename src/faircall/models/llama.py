@@ -40,11 +40,11 @@ def serve(source: str) -> Llama:
     with _starting:
         key = (os.getpid(), source)
         if key not in _running:
-            _running[key] = _start(_gguf_file(source))
+            _running[key] = _start(gguf_file(source))
         return _running[key]
 
 
-def _gguf_file(source: str) -> Path:
+def gguf_file(source: str) -> Path:
     if Path(source).is_file():
         return Path(source)
     owner, _, rest = source.partition("/")

@@ -39,6 +39,7 @@ def share_interval(hits: Floats, among: Floats) -> tuple[float, float]:
         telling = min(int((hits > 0).sum()), int((hits < among).sum()))
         trust = telling / (telling + 3)
         size = total / max(1.0, trust * seen + (1 - trust) * total / worst)
+        size *= (student(round(total)) / student(groups)) ** 2
     return _wilson_low(share, size), 1 - _wilson_low(1 - share, size)
 
 

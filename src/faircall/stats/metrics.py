@@ -11,10 +11,8 @@ from faircall.core.case import Answer
 from faircall.core.definition import Definition
 from faircall.stats.intervals import draw_interval, resamples, share_interval
 from faircall.stats.measures import Measure, Share, measures, scored_labels, sides
-from faircall.stats.phantoms import possible_mistakes
+from faircall.stats.phantoms import phantoms
 from faircall.stats.tally import Cell, Floats, Sample
-
-_PHANTOM_CASES = 0.75
 
 
 class Metric(Struct, frozen=True):
@@ -83,8 +81,7 @@ def quality(definition: Definition, sample: Sample) -> Quality:
 
 def _metrics(definition: Definition, sample: Sample) -> dict[str, Metric]:
     names = measures(definition, sample.cells)
-    unseen = [wrong for _, wrong in possible_mistakes(definition, sample.cells)]
-    unseen += [right for right, _ in possible_mistakes(definition, sample.cells)]
+    unseen, each = phantoms(definition, sample.cells)
     index = np.arange(len(unseen)) + len(sample.cells)
     sample = replace(sample, cells=[*sample.cells, *unseen])
     found = {k: m for k, m in measures(definition, sample.cells).items() if k in names}
@@ -93,7 +90,6 @@ def _metrics(definition: Definition, sample: Sample) -> dict[str, Metric]:
     smooth = [n for n, m in found.items() if points[n] is not None and not isinstance(m, Share)]
     draws: dict[str, list[Floats]] = {name: [] for name in smooth}
     if smooth:
-        each = np.full(len(unseen), 2 * _PHANTOM_CASES / max(len(unseen), 1))
         for (weights,) in resamples([sample], [index], each):
             for name in smooth:
                 draws[name].append(found[name](weights))

@@ -11,10 +11,9 @@ from faircall.core.definition import Definition
 from faircall.stats.intervals import draw_interval, resamples
 from faircall.stats.measures import Measure, measures
 from faircall.stats.metrics import defined
-from faircall.stats.phantoms import possible_mistakes
+from faircall.stats.phantoms import phantoms
 from faircall.stats.tally import Floats, Sample
 
-_PHANTOM_CASES = 0.75
 _LARGEST_EXACT = 20_000
 _SHUFFLES = 3999
 _MOST_GROUPS = 500
@@ -47,16 +46,15 @@ class Pair:
         cells = self.before.cells
         names = measures(self.definition, cells)
         # Imagined cases that one side gets right and the other wrong, as many each way.
-        unseen = [cell for pair in possible_mistakes(self.definition, cells) for cell in pair]
+        unseen, each = phantoms(self.definition, cells)
         index = np.arange(len(unseen))
-        phantoms = [len(cells) + index, len(cells) + (index ^ 1)]
+        placed = [len(cells) + index, len(cells) + (index ^ 1)]
         samples = [replace(side, cells=[*cells, *unseen]) for side in (self.before, self.after)]
         found = {k: m for k, m in measures(self.definition, samples[0].cells).items() if k in names}
         totals = np.array([sample.totals() for sample in samples])
         points = {name: [defined(v) for v in measure(totals)] for name, measure in found.items()}
         draws: dict[str, list[Floats]] = {n: [] for n in found if None not in points[n]}
-        each = np.full(len(unseen), 2 * _PHANTOM_CASES / max(len(unseen), 1))
-        for first, second in resamples(samples, phantoms, each) if draws else ():
+        for first, second in resamples(samples, placed, each) if draws else ():
             for name, drawn in draws.items():
                 drawn.append(found[name](second) - found[name](first))
         differences = {}

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from faircall.core.case import Answer
 from faircall.core.definition import ANSWER, Definition
-from faircall.stats.tally import Cell
+from faircall.stats.tally import Cell, Floats
 
 _MOST_ANSWERS = 12
 
 
-def possible_mistakes(definition: Definition, cells: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
-    """Pairs of a right and a wrong verdict on one imagined case."""
+def phantoms(definition: Definition, cells: Sequence[Cell]) -> tuple[list[Cell], Floats]:
+    """Imagined cases and their weights: each with a right verdict, then with a wrong one.
+
+    Together they weigh about as much as one right and one wrong case.
+    """
     answers: list[Answer]
     if definition.shape == "scale":
         points = definition.points
@@ -30,4 +35,10 @@ def possible_mistakes(definition: Definition, cells: Sequence[Cell]) -> list[tup
             for index, wanted in enumerate(answers)
             for step in range(1, min(len(answers), _MOST_ANSWERS))
         ]
-    return [(Cell(wanted, wanted), Cell(wanted, actual)) for wanted, actual in pairs]
+    unseen = [Cell(wanted, given) for wanted, actual in pairs for given in (wanted, actual)]
+    weights = np.full(len(pairs), 1 / max(len(pairs), 1))
+    if definition.shape == "scale":
+        # A far miss moves a scale's metrics much more than a near one, and is less likely.
+        gaps = np.abs(np.diff(np.array(pairs, dtype=np.float64))[:, 0])
+        weights *= gaps.min() / gaps
+    return unseen, np.repeat(weights, 2)
