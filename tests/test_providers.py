@@ -120,8 +120,6 @@ def test_no_effort_switches_thinking_off(provider):
     ],
 )
 def test_the_shared_prefix_comes_first_and_is_marked(provider, name, settings, mark):
-    # OpenRouter's mark is its own addition to OpenAI's types, which the fake holds requests to.
-    provider.strict = not name.startswith("openrouter")
     judge = on(JUDGE | EXAMPLES, name, **settings)
     for text in ("first case", "second case"):
         judge.decide(text)

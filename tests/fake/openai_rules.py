@@ -26,10 +26,17 @@ OPENROUTER_EXTRAS = ("models", "plugins", "provider", "reasoning", "usage")
 OLLAMA_IGNORES = ("tool_choice", "max_completion_tokens")
 
 
+def without_cache_marks(value):
+    """OpenRouter adds Anthropic's `cache_control` to OpenAI's content parts."""
+    if isinstance(value, dict):
+        return {k: without_cache_marks(v) for k, v in value.items() if k != "cache_control"}
+    return [without_cache_marks(item) for item in value] if isinstance(value, list) else value
+
+
 def check_openai(seen):
     extras = OPENROUTER_EXTRAS if seen.vendor == "openrouter" else ()
     body = {key: value for key, value in seen.body.items() if key not in extras}
-    check_shape(seen.api, body)
+    check_shape(seen.api, without_cache_marks(body) if extras else body)
     require(seen.model, "model", "missing parameter", "missing_required_parameter")
     for key, (low, high) in RANGES.items():
         value = body.get(key)

@@ -13,6 +13,8 @@ from faircall.running.run import Run
 if TYPE_CHECKING:
     from faircall.running.totals import Totals
 
+_MOST_VERDICTS = 20_000
+
 
 def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
     decision, quality, header, totals = run.decision, run.quality, run.header, run.totals
@@ -61,6 +63,15 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
             for trial in run.having("error")
             if trial.error
         ],
+        "verdicts": _verdicts(run) if run.count <= _MOST_VERDICTS else None,
+    }
+
+
+def _verdicts(run: Run) -> dict[str, list[Any]]:
+    """What makes a summary usable as a baseline."""
+    return {
+        trials[0].case.id: [_actual(run.decision, trial.verdict) for trial in trials]
+        for trials in run.by_case()
     }
 
 
