@@ -49,7 +49,7 @@ def require_allowed(check: Check) -> None:
 
 
 def combined(checks: Sequence[Check]) -> Check:
-    """One result for checks that ran at once. The gravest speaks for all; among equals, the first."""
+    """One result for checks that ran at once. The first of the gravest speaks for all."""
     if len(checks) < 2:
         return checks[0] if checks else Check(allowed=True, status="pass")
     ranked = sorted(checks, key=lambda c: (c.allowed, c.status != "fail", c.status == "pass"))

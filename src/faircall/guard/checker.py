@@ -93,7 +93,9 @@ class Checker:
     async def _covered(self, case: Case, width: int | None, deadline: float) -> Check:
         """Each window meets the deadline alone, so that one slow reply hides no other's verdict."""
         length = len(case.inputs[windows.longest(case)])
-        if width and length > width:
+        if width is not None and length > width:
+            if width < windows.NARROWEST:
+                return self._error("too_long", "The other inputs and turns leave the text no room.")
             parts = windows.windows(case, width)
             return combined(await together(self._covered(x, None, deadline) for x in parts))
         try:

@@ -31,6 +31,8 @@ def _blocking(definition: Definition) -> list[str]:
         return _blocking_points(definition)
     if guard.above is not None or guard.below is not None:
         raise InputError('"guard.above" and "guard.below" belong to a scale. Use `block`.')
+    if guard.block == ():
+        raise InputError('"guard.block" is empty, so this guard blocks nothing. Name a label.')
     if guard.block is not None:
         return list(guard.block)
     if definition.shape == "choice":

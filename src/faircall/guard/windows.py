@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import DecisionError
+from faircall.deciding.asking import transcript
 
 NARROWEST = 400
 _CHAT = 24_000
 _OLLAMA = 3_000
+_LEARNED = 500
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|too (long|large|many tokens)|maximum context|HTTP 413", re.I
 )
@@ -22,16 +24,18 @@ def longest(case: Case) -> str:
 
 
 def width_for(definition: Definition, case: Case) -> int | None:
-    """The most characters that this model reads at once without losing any; None for all."""
+    """The most characters of the longest input that the model takes in at once; None for all."""
     provider = definition.model.provider
     if provider == "python" or len(definition.patterns) == len(definition.labels):
         return None
     if provider == "learned":
         # It reads flags piece by piece, but other shapes as one average, which padding dilutes.
-        return None if definition.shape == "flags" else NARROWEST
+        return None if definition.shape == "flags" else _LEARNED
     if provider == "ollama":
         # Ollama silently drops what its context cannot hold, and a token can be a single byte.
-        return _OLLAMA if case.inputs[longest(case)].isascii() else _OLLAMA // 3
+        *others, text = sorted(case.inputs.values(), key=len)
+        room = _OLLAMA - sum(len(other.encode()) for other in (*others, transcript(case.context)))
+        return max(room if text.isascii() else room // 3, 0)
     return _CHAT
 
 

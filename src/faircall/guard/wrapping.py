@@ -22,7 +22,7 @@ def guarded(
     """Decorate a function, sync or async, from a user's text to a reply or its chunks.
 
     The text is its first argument, after any `self`. `input` checks it while the function runs,
-    or before if `input_first`. Nothing comes out until both guards allow it; else Blocked is raised.
+    or before if `input_first`. Only what both guards allow comes out; else it raises Blocked.
     """
     if input is None and output is None:
         raise InputError("`guarded` needs an `input` guard, an `output` guard or both.")

@@ -121,7 +121,7 @@ def application(setup: Setup) -> web.Application:
 
 
 def serve(setup: Setup, ready: Callable[[str], object]) -> None:
-    """Tell `ready` the address, and serve until SIGINT or SIGTERM. Then finish what is in flight."""
+    """Tell `ready` the address, and serve until SIGINT or SIGTERM. Then finish what has begun."""
     _allow_more_sockets()
     asyncio.run(_run(application(setup), setup, ready))
 

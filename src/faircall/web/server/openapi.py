@@ -26,7 +26,9 @@ _REFUSALS = {
 
 
 def document(decisions: Iterable[Decision], *, proxy: bool, token: bool) -> dict[str, Any]:
-    (result,), schemas = msgspec.json.schema_components([Result], "#/components/schemas/{name}")
+    (result,), schemas = msgspec.json.schema_components(
+        [Result], ref_template="#/components/schemas/{name}"
+    )
     schemas["Result"]["properties"]["status"]["enum"] = ["pass", "fail", "error"]
     paths: dict[str, Any] = {
         "/health": {"get": _get("Whether the server is up.") | {"security": []}},

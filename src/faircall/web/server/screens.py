@@ -14,7 +14,8 @@ from faircall.guard.holdback import Holdback, Unit
 from faircall.web.server.texts import message_texts, request_texts, unchecked
 
 _REMEMBERED = 50_000
-_MOST_NEW_TEXTS = 256
+_MOST_NEW_TEXTS = 2048
+_AT_ONCE = 64
 
 
 class RequestScreen:
@@ -39,13 +40,19 @@ class RequestScreen:
                 new[key] = text
         if len(new) > _MOST_NEW_TEXTS:
             raise unchecked(f"over {_MOST_NEW_TEXTS} new texts at once", "Send fewer turns.")
-        checks = await together(self._guard.acheck(text) for text in new.values())
-        for key, check in zip(new, checks, strict=True):
-            if check.status == "pass":
-                self._passed[key] = None
-        while len(self._passed) > _REMEMBERED:
-            self._passed.popitem(last=False)
+        waiting = list(new.items())
+        checks: list[Check] = []
+        while waiting and all(check.allowed for check in checks):
+            batch, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
+            checks += await together(self._remembering(key, text) for key, text in batch)
         return combined(checks)
+
+    async def _remembering(self, key: bytes, text: str) -> Check:
+        if (check := await self._guard.acheck(text)).status == "pass":
+            self._passed[key] = None
+            if len(self._passed) > _REMEMBERED:
+                self._passed.popitem(last=False)
+        return check
 
 
 @dataclass

@@ -42,9 +42,12 @@ def request_texts(body: dict[str, Any], trusted: Collection[str]) -> list[str]:
     """All that the model would read, each text once."""
     texts: list[str] = []
     for key, value in body.items():
-        if key in _OTHER_PROMPTS or (key in _SCHEMAS and "schemas" not in trusted):
-            texts += [_flat(value)] if isinstance(value, dict | list) or key not in _SCHEMAS else []
-        elif key not in (*_SETTINGS, *_SCHEMAS) and not isinstance(value, int | float | None):
+        if key in _SCHEMAS:
+            if "schemas" not in trusted and value not in ("auto", "none", "required"):
+                texts.append(_flat(value))
+        elif key in _OTHER_PROMPTS:
+            texts.append(_flat(value))
+        elif key not in _SETTINGS and not isinstance(value, int | float | None):
             raise unchecked(f'the field "{excerpt(key, 40)}"')
     for message in messages_of(body):
         if (role := _ROLES.get(str(message.get("role")))) is None:

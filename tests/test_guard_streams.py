@@ -1,0 +1,225 @@
+import asyncio
+import re
+import threading
+from itertools import pairwise
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from faircall import Blocked, Guard, InputError
+from faircall.guard import guarded
+from tests.guards import MESSAGE, PHONE, terms
+from tests.samples import RULES
+
+
+def model_guard(finds="SECRET", read=None, **policy):
+    """A guard whose model is a function, so that no pattern is known to it."""
+
+    async def model(text):
+        if read is not None:
+            read.append(text)
+        return ["leak"] if re.search(finds, text) else []
+
+    return Guard(RULES | {"model": model, "guard": {"message": MESSAGE, **policy}})
+
+
+def run(guard, chunks, **options):
+    """The parts released, and the Check that stopped the stream, if any."""
+    parts = []
+    try:
+        for part in guard.stream(chunks, **options):
+            parts.append(part)
+    except Blocked as blocked:
+        return parts, blocked.check
+    return parts, None
+
+
+@st.composite
+def chunked(draw, pieces):
+    text = "".join(draw(st.lists(st.sampled_from(pieces), max_size=24)))
+    cuts = draw(st.one_of(st.just(range(len(text))), st.lists(st.integers(0, len(text)))))
+    return [text[a:b] for a, b in pairwise([0, *sorted(cuts), len(text)])]
+
+
+def assert_no_leak(guard, pattern, chunks, **options):
+    text = "".join(chunks)
+    parts, check = run(guard, chunks, **options)
+    if found := re.search(pattern, text):
+        assert check.status == "fail"
+        assert text[: found.start()].startswith("".join(parts))
+    else:
+        assert (check, "".join(parts)) == (None, text)
+
+
+GAPS = [" ", ". ", "\n", "\n\n", "! ", "x" * 1990]
+PATTERNS = [
+    r"(?i)\bab\s+c\b",
+    r"a\. b\. c",
+    r"a[\s\S]*?c",
+    r"a.*c",
+    r"(?<=b\. )a\. c",
+    r"a(?=\. b\. c)",
+    r"a\.(?! b\. c)",
+    r"(a|b)\. \1\. \1",
+    r"b\n$",
+    r"(?m)^a\W+b$",
+    r"^b",
+    r"(?>a\W+)++c",
+    r"(a)?\. (?(1)b\. c|c\. c)",
+    r"a(\W+b){2,3}",
+]
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@settings(max_examples=30)
+@given(chunks=chunked(["a", "b", "c", "a. ", "b. ", "c. ", "ab\n", "b\n", *GAPS[:5]]))
+def test_no_character_of_a_pattern_is_released_however_the_text_is_cut(pattern, chunks):
+    assert_no_leak(Guard({"flags": {"found": {"pattern": pattern}}}), pattern, chunks)
+
+
+@given(chunks=chunked(["blue", "heron", "blue\n", "herons", "020", "7946", "0958", *GAPS[:5]]))
+@example(chunks=list("Fine. A blue\n\nheron. Call 020. 7946. 0958."))
+def test_terms_and_numbers_are_held_across_sentences(chunks):
+    assert_no_leak(Guard(terms()), rf"\bblue\s+heron\b|{PHONE}", chunks)
+
+
+@given(chunks=chunked(["SECRET", "SEC", "RET", "Hello", "020. 7946\n0958", "é。語", *GAPS]))
+@example(chunks=["x" * 1997 + "SEC", "RET"])
+def test_no_character_of_what_a_model_finds_is_released(chunks):
+    finds = r"SECRET|020\. 7946\n0958"
+    assert_no_leak(model_guard(finds), finds, chunks)
+
+
+@given(chunks=chunked(["Mix it. ", "Light it. ", "Hello. ", "\n"]))
+def test_hold_covers_a_violation_that_takes_two_sentences(chunks):
+    finds = r"Mix it\. Light it"
+    assert_no_leak(model_guard(finds), finds, chunks, hold=16)
+
+
+def test_text_is_released_by_sentence_or_paragraph():
+    text = "Ask Dr. Who. It costs 3.50!\n\n1. Go.\n2. Stop"
+    sentences = ["Ask Dr. Who. ", "It costs 3.50!\n\n", "1. Go.\n", "2. Stop"]
+    assert run(model_guard(), [None, *text]) == (sentences, None)
+    paragraphs = ["".join(sentences[:2]), "".join(sentences[2:])]
+    assert run(model_guard(), text, by="paragraph") == (paragraphs, None)
+
+
+def test_a_sentence_is_checked_in_context_and_a_block_closes_the_source():
+    read = []
+    source = (word for word in ["One. ", "Two. ", "SECRET. ", "Four. ", "Five."])
+    parts, check = run(model_guard(read=read), source)
+    assert (parts, check.triggered, check.message) == (["One. ", "Two. "], ("leak",), MESSAGE)
+    assert read == ["One. ", "One. Two. ", "One. Two. SECRET. "]
+    assert list(source) == []
+
+
+@pytest.mark.parametrize("chunk", ["A sentence of a fairly usual length, on the whole. ", "x" * 50])
+def test_the_text_checked_grows_in_step_with_the_length(chunk):
+    def cost(count):
+        read = []
+        parts, _ = run(model_guard(read=read), [chunk] * count)
+        assert "".join(parts) == chunk * count
+        assert len(parts) > 3
+        return sum(map(len, read))
+
+    assert cost(800) < 4.5 * cost(200)
+
+
+def test_an_error_or_an_endless_stream_releases_nothing_more():
+    parts, check = run(model_guard(finds="("), "One. Two.")
+    assert (parts, check.status) == ([], "error")
+    parts, check = run(model_guard(max_chars=100), iter(lambda: " ", None))
+    assert (parts, check.error.kind) == ([], "too_long")
+
+
+def test_what_is_held_is_not_released_when_the_source_fails():
+    def source():
+        yield "One. Tw"
+        raise OSError
+
+    stream = model_guard().stream(source())
+    assert next(stream) == "One. "
+    with pytest.raises(OSError):
+        next(stream)
+
+
+def test_the_input_guard_runs_beside_the_call():
+    meeting = threading.Barrier(2, timeout=20)
+
+    def model(text):
+        meeting.wait()
+        return ["leak"] if "SECRET" in text else []
+
+    guard = Guard(RULES | {"model": model})
+
+    @guarded(input=guard)
+    def answer(question):
+        meeting.wait()
+        return question.upper()
+
+    @guarded(input=guard)
+    def chunks(question):
+        meeting.wait()
+        yield from question
+
+    assert answer("hi") == "HI"
+    assert list(chunks(question="hi")) == ["h", "i"]
+    for call in (answer, chunks):
+        with pytest.raises(Blocked) as blocked:
+            call("SECRET")
+        assert blocked.value.check.status == "fail"
+
+
+def test_a_call_with_side_effects_can_wait_for_the_input_guard():
+    sent = []
+    send = guarded(input=model_guard(), input_first=True)(lambda text: sent.append(text))
+    send("Hello")
+    with pytest.raises(Blocked):
+        send("SECRET")
+    assert sent == ["Hello"]
+
+
+def test_a_blocked_input_cancels_an_async_call():
+    ended = []
+
+    async def answer(question):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.append(question)
+
+    async def slowly(text):
+        await asyncio.sleep(0.01)
+        return ["leak"]
+
+    with pytest.raises(Blocked):
+        asyncio.run(guarded(input=Guard(RULES | {"model": slowly}))(answer)("Hello"))
+    assert ended == ["Hello"]
+
+
+def test_the_output_guard_sees_the_question_and_the_reply_whole_or_streamed():
+    read = []
+
+    async def model(question, answer):
+        read.append((question, answer))
+        return ["leak"] if "SECRET" in answer else []
+
+    wrap = guarded(output=Guard(RULES | {"model": model, "inputs": ["question", "answer"]}))
+
+    @wrap
+    async def chunks(question):
+        for character in "Yes. SECRET.":
+            yield character
+
+    async def collect(parts):
+        async for part in chunks("Well?"):
+            parts.append(part)
+
+    with pytest.raises(Blocked):
+        asyncio.run(collect(parts := []))
+    assert (parts, read[0]) == (["Yes. "], ("Well?", "Yes. "))
+    with pytest.raises(Blocked):
+        wrap(lambda text: text.upper())("secret")
+    with pytest.raises(InputError, match="cannot be checked"):
+        wrap(lambda text: {"text": "SECRET"})("Hello")
