@@ -1,0 +1,103 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from faircall.mine import mine
+from tests.fake import Answer
+from tests.samples import JUDGE, MODEL, SEARCH, write_cases, write_definition
+
+
+def chat(text, tool=None):
+    calls = [{"function": {"name": tool, "arguments": "{}"}}] if tool else []
+    reply = {"role": "assistant", "content": "Fine.", "tool_calls": calls}
+    return {"messages": [{"role": "user", "content": text}, reply]}
+
+
+def ranker(seen):
+    call = "news" in seen.text
+    said = {"call_expected": call, "follow_up_expected": "vague" in seen.text}
+    return {"reason": "Because.", **said, "score": 4 if call else -4}
+
+
+def read(name="c.jsonl"):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+@pytest.fixture
+def log(provider):
+    provider.respond(ranker)
+    chats = [
+        chat("=poem", "web_search"),
+        chat("news"),
+        chat("vague"),
+        chat("vague news", "web_search"),
+    ]
+    return write_cases("log.jsonl", chats)
+
+
+def test_one_call_a_turn_gives_labels_misses_and_needless_calls(provider, cli, log):
+    shown = cli("mine", log, "--out", "c.jsonl", "--model", MODEL).out
+    assert "did not call web_search: 1" in shown
+    found = cli("mine", log, "--out", "c.jsonl", "--model", MODEL, "--json").json
+    assert len(provider.requests) == 4
+    assert [each["input"] for each in found["misses"]] == ["news"]
+    assert [each["input"] for each in found["needless_calls"]] == ["=poem"]
+    assert [case["expected"] for case in read()] == ["answer", "web_search", "ask", "web_search"]
+    assert (read()[3]["also_ok"], read()[3]["labelled_by"]) == (["ask"], MODEL)
+
+
+@pytest.mark.parametrize("out", ["c.jsonl", "c.json", "c.csv"])
+def test_the_cases_evaluate_as_they_are(provider, cli, log, out):
+    mine(log, out, model=MODEL)
+    provider.always(calls=[("web_search", {"query": "q"})])
+    found = cli("eval", "web-search", "--cases", out, "--model", MODEL, "--json").json
+    assert sorted(each["input"] for each in found["failures"]) == ["=poem", "vague"]
+
+
+@pytest.mark.parametrize(
+    ("out", "old", "new"),
+    [
+        ("c.jsonl", '"expected":"answer"', '"expected":"web_search"'),
+        ("c.csv", '"False","False"', '"TRUE","False"'),
+    ],
+)
+def test_mining_again_keeps_an_edited_label(log, out, old, new):
+    mine(log, out, model=MODEL)
+    Path(out).write_text(Path(out).read_text().replace(old, new))
+    for _ in range(2):
+        again = mine(log, out, model=MODEL)
+        assert (again.count, again.person_count, again.needless_calls) == (4, 1, [])
+
+
+def test_the_table_starts_with_the_web_search_tools_columns_sorted_by_score(log):
+    mine(log, "c.csv", model=MODEL)
+    header, best, *_ = Path("c.csv").read_text().splitlines()
+    assert header.startswith(
+        "web_search_expected,follow_up_expected,Score,triggering_user_message,context,"
+        "function_call_text,"
+    )
+    assert best.startswith('"True","False","4.00","news"')
+
+
+def test_a_ranker_error_leaves_the_case_unlabelled(provider, cli, log):
+    provider.respond(lambda seen: Answer("no") if "poem" in seen.text else ranker(seen))
+    assert cli("mine", log, "--out", "c.jsonl", "--model", MODEL).status == 3
+    assert ["expected" in case for case in read()] == [False, True, True, True]
+
+
+def test_contact_details_never_reach_a_remote_ranker(provider):
+    text = "a.b+c@mail.example, +44 20 7946 0958, (555) 010-4477, 4111 1111 1111 1111, 2026-05-01"
+    turns = [{"role": "assistant", "content": text}, {"role": "user", "content": text}]
+    mine(write_cases("log", [turns]), "c.jsonl", model=MODEL)
+    assert provider.requests[0].text.count("[email], [phone], [phone], [card], 2026-05-01") == 2
+    assert read()[0]["input"] == text
+
+
+def test_any_tool_and_further_criteria(provider, log):
+    test = write_definition("t.yaml", SEARCH, tools={"headlines": "Gives headlines."})
+    tone = write_definition("tone.yaml", JUDGE, inputs=["input", "reply"])
+    provider.respond(lambda s: {"reason": "So.", "score": 2} if "<reply>" in s.text else ranker(s))
+    mine(log, "c.jsonl", model=MODEL, tool=test, criteria=[tone], where=["score>0", "tone=2"])
+    assert "headlines: Gives headlines." in provider.requests[0].text
+    assert [(c["input"], c["expected"], c["tone"]) for c in read()] == [("news", "headlines", 2)]
