@@ -62,16 +62,24 @@ def simulated_run(count):
 
 def open_and_search(browser, path):
     page = browser.new_context().new_page()
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable")
     started = time.perf_counter()
     page.goto(path.as_uri())
     page.wait_for_function(READY)
-    opened = time.perf_counter()
+    opened = time.perf_counter() - started
+    used = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
     listed = page.inner_text(".count")
+    started = time.perf_counter()
     page.fill("input[type=search]", "lisbon")
     page.wait_for_function("(all) => document.querySelector('.count').innerText != all", arg=listed)
-    searched = time.perf_counter()
+    searched = time.perf_counter() - started
     page.context.close()
-    return opened - started, searched - opened, listed
+    print(
+        f"Opened in {opened:.2f} s, with {used['ProcessTime']:.2f} s of the page's CPU, "
+        f"listing {listed}. First search: {searched:.2f} s"
+    )
+    return opened
 
 
 def main(count):
@@ -85,12 +93,9 @@ def main(count):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
-        opens, searches, listed = zip(
-            *(open_and_search(browser, path) for _ in range(3)), strict=True
-        )
-    print(f"Opened in {', '.join(f'{s:.2f}' for s in opens)} s (target {TARGET:g}): {listed[0]}")
-    print(f"First search in {statistics.median(searches):.2f} s")
-    return statistics.median(opens) > TARGET
+        median = statistics.median(open_and_search(browser, path) for _ in range(3))
+    print(f"Median {median:.2f} s; the target is {TARGET:g} s")
+    return median > TARGET
 
 
 if __name__ == "__main__":

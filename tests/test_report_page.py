@@ -87,8 +87,8 @@ def test_users_text_stays_text_and_fits_a_phone(show):
     trials = [
         trial(
             AWKWARD,
+            [labels[n]],
             labels[:1],
-            labels[n % 2 :][:1],
             str(n),
             {"kind": AWKWARD},
             reason=AWKWARD,
@@ -99,7 +99,10 @@ def test_users_text_stays_text_and_fits_a_phone(show):
     shown = show(run_of(document, trials, name=AWKWARD), by=["kind"])
     shown.set_viewport_size({"width": 360, "height": 700})
     shown.emulate_media(color_scheme="dark")
-    drawn(shown, "Precision and recall")
+    assert shown.locator(".key label").all_text_contents() == labels
+    shown.locator(".key input").first.uncheck()
+    traces = drawn(shown, "Precision and recall")
+    assert [trace["visible"] for trace in traces] == [False, False, True, True]
     shown.locator(".case > summary").first.click()
     shown.click(".prompt summary")
     written_out = AWKWARD.replace("\x1b", r"\x1b")

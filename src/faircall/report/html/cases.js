@@ -28,7 +28,7 @@
   const odds = ([label, chance]) => {
     const bar = make("i", "bar");
     bar.style.width = `${chance * 100}%`;
-    return [make("span", "", label), make("span", "", bar), make("span", "", chance.toFixed(2))];
+    return [make("span", "", label), make("span", "rail", bar), make("span", "", chance.toFixed(2))];
   };
 
   const resultBlocks = (name, result) => [

@@ -24,7 +24,7 @@
       bordercolor: "--line-strong",
       font: { family: "--sans", color: "--text" },
     },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { size: 11 } },
+    showlegend: false,
     xaxis: axis,
     yaxis: axis,
   });
@@ -34,6 +34,8 @@
     const resolve = (key, value) =>
       COLOURS.includes(key) && value.startsWith("--") ? tokens.getPropertyValue(value) : value;
     const { data, layout } = JSON.parse(chart.nextElementSibling.textContent, resolve);
+    const key = chart.parentElement.querySelectorAll(".key input");
+    for (const trace of data) trace.visible = key[trace.meta]?.checked ?? true;
     layout.template = { layout: JSON.parse(look, resolve) };
     layout.width = chart.clientWidth;
     layout.height = chart.clientHeight;
@@ -49,7 +51,10 @@
     (entries) => entries.forEach((entry) => entry.isIntersecting && sizes.observe(entry.target)),
     { rootMargin: "1200px" },
   );
-  document.querySelectorAll(".chart").forEach((chart) => nearing.observe(chart));
+  for (const chart of document.querySelectorAll(".chart")) {
+    nearing.observe(chart);
+    chart.parentElement.addEventListener("change", () => draw(chart));
+  }
   matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", () => {
     for (const chart of drawn) if (chart.clientWidth) draw(chart);
   });

@@ -22,8 +22,14 @@ _SHARE = {"range": [-0.02, 1.04], "dtick": 0.25}
 
 
 def _chart(heading: str, note: str, data: list[Chart], x: Chart, y: Chart) -> Chart:
-    layout = {"xaxis": x, "yaxis": y, "showlegend": sum("name" in trace for trace in data) > 1}
-    return {"heading": heading, "note": note, "figure": {"data": data, "layout": layout}}
+    figure = {"data": data, "layout": {"xaxis": x, "yaxis": y}}
+    return {"heading": heading, "note": note, "figure": figure, "key": []}
+
+
+def _keyed(chart: Chart, key: list[tuple[str, str, bool]]) -> Chart:
+    """Add a key: a name, a colour and whether it starts shown, for each `meta` of the traces.
+    The page draws it, as Plotly's own legend leaves no room for the chart on a phone."""
+    return chart | {"key": key if len(key) > 1 else []}
 
 
 def _axis(name: str, **settings: Any) -> Chart:
@@ -62,6 +68,7 @@ def _curves(run: Run) -> Chart | None:
                 if isinstance(wanted, tuple) and label in chances:
                     points[label].append((chances[label], label in wanted))
     data: list[Chart] = []
+    key: list[tuple[str, str, bool]] = []
     for (label, pairs), colour in zip(points.items(), _SERIES, strict=False):
         table = np.array(pairs, dtype=np.float64)
         if not table[:, 1].any():
@@ -71,19 +78,19 @@ def _curves(run: Run) -> Chart | None:
         precision, recall, threshold = curve[:, kept].round(4).tolist()
         name = _plain(label, 24)
         hover = "Precision %{y:.2f}, recall %{x:.2f}"
-        visible = len(data) < 2 * _CURVES_AT_FIRST or "legendonly"
-        shared: Chart = {"legendgroup": label, "visible": visible}
+        shared: Chart = {"meta": len(key)}
+        key.append((label, colour, len(key) < _CURVES_AT_FIRST))
         line = shared | {"x": recall, "y": precision, "customdata": threshold, "name": name}
         line |= {"mode": "lines", "line": {"color": colour, "width": 2}}
         data.append(line | {"hovertemplate": hover + "<br>at a threshold of %{customdata:.2f}"})
         now = shared | {"x": [run.metrics[f"{label}.recall"].value]}
-        now |= {"y": [run.metrics[f"{label}.precision"].value], "showlegend": False}
+        now |= {"y": [run.metrics[f"{label}.precision"].value]}
         data.append(now | _dots(colour, 11) | {"hovertemplate": hover + "<extra></extra>"})
     note = "What each threshold would give. A dot marks this run."
-    if len(data) > 2 * _CURVES_AT_FIRST:
-        note += " Choose among the commonest labels in the key."
+    if len(key) > _CURVES_AT_FIRST:
+        note += " Choose among the commonest labels."
     axes = _axis("Recall", **_SHARE), _axis("Precision", **_SHARE)
-    return _chart("Precision and recall", note, data, *axes) if data else None
+    return _keyed(_chart("Precision and recall", note, data, *axes), key) if data else None
 
 
 def _dots(colour: str, size: float | list[float], opacity: float = 1) -> Chart:
@@ -111,7 +118,7 @@ def _scores(run: Run) -> Chart | None:
     sizes = [round(max(6, 28 * (n / max(most, 6)) ** 0.5), 1) for n in pairs.values()]
     dots = {"x": [x for x, _ in pairs], "y": [y for _, y in pairs]} | _dots("--accent", sizes, 0.7)
     dots |= _hover([f"Label {x:g}, judge {y:g}: {n:,}" for (x, y), n in pairs.items()])
-    ideal = {"x": [low, high], "y": [low, high], "mode": "lines", "hoverinfo": "skip"}
+    ideal: Chart = {"x": [low, high], "y": [low, high], "mode": "lines", "hoverinfo": "skip"}
     ideal["line"] = {"color": "--line-strong", "width": 1.5, "dash": "dot"}
     margin = (high - low) * 0.08
     span = {"range": [low - margin, high + margin], "dtick": 1 if high - low <= 10 else None}
@@ -192,14 +199,15 @@ def progress(search: dict[str, Any]) -> Chart | None:
     best = [step for step in search["steps"] if step["best"] is not None]
     if not tried and not best:
         return None
-    line = {"x": [s["calls"] for s in best], "y": [s["best"] for s in best], "name": "Best so far"}
+    line = {"x": [s["calls"] for s in best], "y": [s["best"] for s in best], "meta": 0}
     line |= {"mode": "lines", "line": {"color": "--accent", "width": 2.5, "shape": "hv"}}
-    dots = {"x": [s["calls"] for s in tried], "y": [s["value"] for s in tried], "name": "Candidate"}
+    dots = {"x": [s["calls"] for s in tried], "y": [s["value"] for s in tried], "meta": 1}
     texts = [f"{_plain(s['change'])}<br>{s['cases']:,} cases: {_plain(s['fate'])}" for s in tried]
-    return _chart(
+    chart = _chart(
         "Progress of the search",
         "Scores on the cases that the search used, so they flatter. The held-out test decides.",
         [line | {"hoverinfo": "y"}, dots | _dots("--muted", 10) | _hover(texts)],
         _axis("Model calls", rangemode="tozero"),
         _axis(search["goal"]),
     )
+    return _keyed(chart, [("Best so far", "--accent", True), ("Candidates", "--muted", True)])

@@ -43,7 +43,7 @@ def _changed(before: str | None, after: str | None) -> Row:
     if before is None or after is None or len(old) + len(new) > _MOST_WORDS:
         sides = ([] if line is None else [(line, False)] for line in (before, after))
         return Row("changed", *sides)
-    steps = SequenceMatcher(None, *([w.strip() for w in side] for side in (old, new))).get_opcodes()
+    steps = SequenceMatcher(None, [w.strip() for w in old], [w.strip() for w in new]).get_opcodes()
     return Row(
         "changed",
         [("".join(old[a:b]), step != "equal") for step, a, b, _, _ in steps],
