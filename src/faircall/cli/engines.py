@@ -15,6 +15,7 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over
 
 
 def engine_for(batch: bool, ray: str | None, store: "Store") -> "Engine":
-    from faircall.running.runner import in_process
+    from faircall.cli.output import say
+    from faircall.running.engines import choose_engine
 
-    return in_process
+    return choose_engine(batch, ray, store, say)

@@ -1,12 +1,12 @@
 """Count what calls cost, and stop before a limit is passed."""
 
 import asyncio
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
 from faircall.core.chat import Reply, Request
 from faircall.core.errors import DecisionError, InputError
-from faircall.models.model import Model
+from faircall.models.model import Model, Wrapper
 
 
 @dataclass
@@ -16,8 +16,8 @@ class Spend:
     calls: int = 0
     cost: float | None = 0.0
 
-    def add(self, cost: float | None) -> None:
-        self.calls += 1
+    def add(self, cost: float | None, calls: int = 1) -> None:
+        self.calls += calls
         self.cost = None if cost is None or self.cost is None else self.cost + cost
 
 
@@ -34,7 +34,21 @@ class Budget:
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     _settled: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def __post_init__(self) -> None:
+        if self.max_cost is not None and not self.max_cost >= 0:
+            raise InputError(f"The cost limit is {self.max_cost}. Give 0 or more US dollars.")
+
+    def ceiling(self, worst: float | None) -> float:
+        """What to hold for a call whose worst-case cost is `worst`."""
+        if worst is None and self.max_cost is not None:
+            raise InputError("This model has no known price, so a cost limit cannot be kept.")
+        return worst or 0.0
+
+    def has_room(self, ceiling: float) -> bool:
+        return not self._exceeded(ceiling)
+
     async def hold(self, ceiling: float) -> None:
+        """Wait until the call fits. Raises DecisionError if it never will."""
         async with self._turn:
             while exceeded := self._exceeded(ceiling):
                 if not self._in_flight:
@@ -43,13 +57,17 @@ class Budget:
                     )
                 self._settled.clear()
                 await self._settled.wait()
-            self._in_flight += 1
-            self._held += ceiling
+            self.commit(ceiling)
 
-    def settle(self, ceiling: float, cost: float) -> None:
-        self._in_flight -= 1
-        self._held -= ceiling
-        self.calls += 1
+    def commit(self, ceiling: float, calls: int = 1) -> None:
+        """Hold `ceiling` for calls that are going ahead, whether or not they fit."""
+        self._in_flight += calls
+        self._held += ceiling
+
+    def settle(self, ceiling: float, cost: float, calls: int = 1) -> None:
+        self._in_flight -= calls
+        self._held = self._held - ceiling if self._in_flight else 0.0
+        self.calls += calls
         self.cost += cost
         self._settled.set()
 
@@ -61,47 +79,66 @@ class Budget:
         return None
 
 
-class Metered:
+@dataclass
+class Claim:
+    """One call's hold on a budget. An attempt whose reply was lost is taken to cost the most."""
+
+    budget: Budget
+    ceiling: float
+    lost: bool = False
+    _held: bool = False
+
+    async def cover(self) -> None:
+        """Make sure that the next attempt is paid for."""
+        if self.lost:
+            self.settle(self.ceiling)
+        if not self._held:
+            await self.budget.hold(self.ceiling)
+            self._held = True
+
+    def settle(self, cost: float) -> None:
+        if self._held:
+            self.budget.settle(self.ceiling, self.ceiling if self.lost else cost)
+        self._held = self.lost = False
+
+
+current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=None)
+"""How a model's retries, which Metered does not see, are held to the same budget."""
+
+
+class Metered(Wrapper):
     """Implements Model around another, adding each reply to `spend` and keeping to `budget`."""
 
     def __init__(self, model: Model, spend: Spend, budget: Budget | None) -> None:
-        self._model = model
+        super().__init__(model)
         self._spend = spend
         self._budget = budget
 
-    @property
-    def identity(self) -> str:
-        return self._model.identity
-
-    @property
-    def notes(self) -> list[str]:
-        return self._model.notes
-
-    def body(self, request: Request) -> dict[str, Any]:
-        return self._model.body(request)
-
-    def ceiling(self, request: Request) -> float | None:
-        return self._model.ceiling(request)
-
     async def __call__(self, request: Request) -> Reply:
-        budget = self._budget
-        ceiling = self.ceiling(request) if budget and budget.max_cost is not None else 0.0
-        if ceiling is None:
-            raise InputError("This model has no known price, so a cost limit cannot be kept.")
-        if budget:
-            await budget.hold(ceiling)
-        cost = ceiling  # A reply that never came, or could not be read, may still be billed.
+        if (budget := self._budget) is None:
+            return await self._counted(request)
+        worst = 0.0 if budget.max_cost is None else self.ceiling(request)
+        claim = Claim(budget, budget.ceiling(worst))
+        await claim.cover()
+        cost = claim.ceiling  # A call that is cancelled, or cannot be read, may still be billed.
+        outer = current_claim.set(claim)
+        try:
+            reply = await self._counted(request)
+            cost = cost if reply.usage.cost is None else reply.usage.cost
+            return reply
+        except DecisionError as error:
+            cost = cost if error.kind == "unreadable" else 0.0
+            raise
+        finally:
+            claim.settle(cost)
+            current_claim.reset(outer)
+
+    async def _counted(self, request: Request) -> Reply:
         try:
             reply = await self._model(request)
-            self._spend.add(reply.usage.cost)
-            cost = ceiling if reply.usage.cost is None else reply.usage.cost
-            return reply
         except DecisionError as error:
             if error.kind == "unreadable":
                 self._spend.add(0.0)
-            elif error.kind != "timeout":
-                cost = 0.0
             raise
-        finally:
-            if budget:
-                budget.settle(ceiling, cost)
+        self._spend.add(reply.usage.cost)
+        return reply

@@ -22,3 +22,24 @@ class Model(Protocol):
 
     async def __call__(self, request: Request) -> Reply:
         """Get one reply, or raise DecisionError once retrying is of no more use."""
+
+
+class Wrapper:
+    """The base of a Model that changes only how another is called."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def identity(self) -> str:
+        return self._model.identity
+
+    @property
+    def notes(self) -> list[str]:
+        return self._model.notes
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return self._model.body(request)
+
+    def ceiling(self, request: Request) -> float | None:
+        return self._model.ceiling(request)

@@ -1,28 +1,29 @@
-"""How fast to call one endpoint, learned from how it answers.
+"""When to call one endpoint, and when to give up on it.
 
-Two limits adapt. The *window* is how many requests may be in flight: it shrinks when the server
-slows down or fails. The *rate* is requests a second: there is none until the server signals one,
-then it is set to what the server was seen to accept, and creeps up again while all goes well.
+The *window* is how many requests may be in flight: it shrinks when the server slows down or
+fails. `Rate` spaces them out. While nothing but failures comes back, only a few probes are sent.
 """
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Hashable
+from typing import NamedTuple
 
+from faircall.core.errors import DecisionError
 from faircall.models.quota import Quota
+from faircall.models.rate import Rate
 
 WIDEST = 512
-_MEMORY = 2.0
-_OUTAGE_FAILURES = 10
-_OUTAGE_SECONDS = 8.0
+_NEVER = float("-inf")
+_OUTAGE = 10
+"""So many different requests must fail in a row before the endpoint is blamed, and not they."""
 
 
-@dataclass(slots=True)
-class Ticket:
-    """One attempt's place in the window."""
+class Ticket(NamedTuple):
+    """One attempt's place in the window: when it was sent, and after how many successes."""
 
     sent: float
-    limited: bool = False
+    successes: int
 
 
 class Pacer:
@@ -30,26 +31,28 @@ class Pacer:
 
     def __init__(self, window: int, widest: int = WIDEST) -> None:
         self._loop = asyncio.get_running_loop()
-        self._window = float(min(window, widest))
+        self._rate = Rate(self._loop.time())
+        self._window = self._window_before_outage = float(min(window, widest))
         self._widest = widest
-        self._in_flight = 0
         self._waiting: deque[asyncio.Future[Ticket]] = deque()
         self._timer: asyncio.TimerHandle | None = None
-        self._recent: deque[Ticket] = deque()
-        self._rate: float | None = None
-        self._rate_set = self._shrunk = self._next_send = self._paused_until = float("-inf")
-        self._measure_after_pause = False
-        self._best_rate = 0.0
-        self._limited_in_a_row = self._failures_in_a_row = 0
-        self._failing_since = self._fastest = float("inf")
-        self._window_before_outage = self._window
-        self.last_success: float | None = None
+        self._overloaded = self._next_probe = self._last_trouble = self._ended = _NEVER
+        self._trouble_since: float | None = None
+        self._ending: DecisionError | None = None
+        self._successes = self._failures = self._suspects = 0
+        self._fastest, self._slowest = float("inf"), 0.0
+        self.in_flight = 0
+        self.last_success = _NEVER
+        self.last_heard: float | None = None
 
-    async def acquire(self) -> Ticket:
-        if not self._waiting and self._in_flight < self._window and self._delay() <= 0:
+    async def acquire(self, first_sent: float | None = None) -> Ticket:
+        """Wait for a turn. A retry says when its request was first sent, and goes ahead."""
+        if first_sent is not None and first_sent <= self._ended and self._ending:
+            raise _copy(self._ending)
+        if not self._waiting and self.in_flight < int(self._window) and self._delay() <= 0:
             return self._issue()
         turn: asyncio.Future[Ticket] = self._loop.create_future()
-        self._waiting.append(turn)
+        (self._waiting.append if first_sent is None else self._waiting.appendleft)(turn)
         self._admit()
         try:
             return await turn
@@ -59,112 +62,151 @@ class Pacer:
             raise
 
     def release(self) -> None:
-        self._in_flight -= 1
+        self.in_flight -= 1
         if self._waiting:
             self._admit()
 
-    def succeeded(self, ticket: Ticket, deadline: float) -> None:
+    def succeeded(self, ticket: Ticket, deadline: float, quota: Quota | None = None) -> None:
+        """`quota` is a limit that the reply's headers show to be nearly used up."""
         self.last_success = now = self._loop.time()
-        if self._failures_in_a_row >= _OUTAGE_FAILURES:
-            self._window = max(self._window, self._window_before_outage / 2)
-        self._limited_in_a_row = self._failures_in_a_row = 0
+        self._successes += 1
+        self._end_trouble()
         latency = now - ticket.sent
-        self._fastest = min(self._fastest, latency)
-        if latency > deadline / 4 and latency > 3 * self._fastest:
+        self._fastest, self._slowest = min(self._fastest, latency), max(self._slowest, latency)
+        if latency > deadline / 4 and latency > 2 * self._fastest:
             # Requests are queueing inside the server, where the wait counts towards the deadline.
-            self._window = max(2.0, min(self._window, self._in_flight) - 0.5)
-        elif self._waiting:
-            self._window = min(self._widest, self._window + 0.5)
-
-    def failed(self, ticket: Ticket, *, overloaded: bool) -> None:
-        now = self._loop.time()
-        if not self._failures_in_a_row:
-            self._failing_since, self._window_before_outage = now, self._window
-        self._failures_in_a_row += 1
-        if overloaded and ticket.sent > self._shrunk:
-            self._window, self._shrunk = max(2.0, self._window / 2), now
-        if self._failures_in_a_row >= _OUTAGE_FAILURES:
-            self._window = min(self._window, 4)
-
-    @property
-    def is_down(self) -> bool:
-        """Whether nothing but failures has come back for a while."""
-        lasting = self._loop.time() - self._failing_since > _OUTAGE_SECONDS
-        return self._failures_in_a_row >= _OUTAGE_FAILURES and lasting
+            cleared = (self._successes - ticket.successes) * deadline / 4 / latency
+            self._window = max(1.0, min(self._window, max(cleared, self._window - 1)))
+        elif self._waiting and self.in_flight >= int(self._window) and latency < deadline / 4:
+            step = 0.5 if now - self._overloaded > 30 else 0.2
+            self._window = min(self._widest, self._window + step)
+        if quota:
+            self._rate.advise(quota)
 
     def limited(self, ticket: Ticket, wait: float) -> None:
         """Take note of a 429."""
-        now = self._loop.time()
-        ticket.limited = True
-        self._limited_in_a_row += 1
-        if now < self._paused_until or ticket.sent < self._rate_set:
-            return
-        if self._limited_in_a_row >= (3 if self._rate is None else max(5, self._rate / 2)):
-            self._paused_until, self._measure_after_pause = now + wait, True
-        elif now - self._rate_set > 0.5 and sum(t.limited for t in self._recent) >= 3:
-            # Stray 429s that have nothing to do with our rate must not grind it down to nothing.
-            self._set_rate(max(self._accepted_rate(now), self._best_rate / 2), now)
+        self._rate.refused(ticket.sent, wait, self._note_trouble(ticket))
+        if not self._rate.is_known:
+            self._narrow()
 
-    def advise(self, quota: Quota) -> None:
-        """Take note that the provider's headers show a limit nearly used up."""
-        now = self._loop.time()
-        self._set_rate(quota.limit / max(quota.reset, 1.0), now)
-        if quota.remaining < 1:
-            self._paused_until = max(self._paused_until, now + min(quota.reset, 1.0))
+    def timed_out(self, ticket: Ticket) -> None:
+        """Keep in flight no more than the server can clear in half of a deadline."""
+        cleared = self._successes - ticket.successes
+        if cleared < self._window:
+            self._window = max(1.0, cleared / 2)
 
-    def turn_away(self, error: Exception) -> None:
-        """Fail every request that is still queued: they would all meet the same end."""
-        while self._waiting:
-            if not (turn := self._waiting.popleft()).done():
-                turn.set_exception(error)
+    def failed(self, ticket: Ticket, *, overloaded: bool, suspect: bool) -> None:
+        """`suspect` is false where the request itself may be at fault, since it failed before."""
+        lately = self._loop.time() - self.last_success < 2 or not overloaded
+        if ticket.successes == self._successes or not lately:
+            now = self._note_trouble(ticket)
+            self._failures += 1
+            self._suspects += suspect or len(self._waiting) >= _OUTAGE
+            if self._suspects >= _OUTAGE:
+                self._window = min(self._window, 4)
+                self._next_probe = now + min(1.0, (self._failures / 500) ** 2)
+        if overloaded:
+            self._overloaded = self._loop.time()
+            self._narrow()
 
     @property
-    def in_flight(self) -> int:
-        return self._in_flight
+    def has_worked(self) -> bool:
+        return self._successes > 0
 
-    def _accepted_rate(self, now: float) -> float:
-        span = max(now - self._recent[0].sent, 0.05) if self._recent else 1.0
-        return sum(not ticket.limited for ticket in self._recent) / span
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether an endpoint that did work now fails every request. It may well come back."""
+        return self._suspects >= _OUTAGE and self.has_worked
 
-    def _set_rate(self, rate: float, now: float) -> None:
-        self._rate, self._rate_set = max(rate, 0.5), now
+    @property
+    def is_down(self) -> bool:
+        return self._suspects >= _OUTAGE and self._troubled_for > (20 if self._successes else 8)
 
-    def _rate_now(self, now: float) -> float | None:
-        if self._rate is None or now - self._rate_set > 60:
-            self._rate = None
-            return None
-        return self._rate * (0.97 + 0.03 * (now - self._rate_set) ** 2)
+    @property
+    def is_shut(self) -> bool:
+        """Whether requests have been refused for longer than a limit by the minute explains."""
+        return self._troubled_for > (130 if self._successes else 25)
+
+    def is_silent(self, ticket: Ticket) -> bool:
+        """Whether a long wait means a dead endpoint, and not one request that hangs."""
+        if self.last_heard is None:
+            return True
+        crowd_waits = self.in_flight >= _OUTAGE and self._slowest < 5
+        quiet = self._loop.time() - self.last_heard > 20
+        return quiet and (crowd_waits or ticket.sent <= self._ended)
+
+    def turn_away(self, error: DecisionError) -> None:
+        """Fail every request that is queued or between attempts. Later ones start afresh."""
+        self._ended, self._ending = self._loop.time(), error
+        self._end_trouble()
+        self._rate = Rate(self._ended)
+        while self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_exception(_copy(error))
+
+    @property
+    def _troubled_for(self) -> float:
+        return 0.0 if self._trouble_since is None else self._loop.time() - self._trouble_since
+
+    def _note_trouble(self, ticket: Ticket) -> float:
+        now = self._loop.time()
+        if now - self._last_trouble > 200:
+            self._end_trouble()  # Nothing was tried for a long time, so what went before is stale.
+        if self._trouble_since is None:
+            self._trouble_since = max(ticket.sent, now - 10)
+            self._window_before_outage = self._window
+        self._last_trouble = now
+        return now
+
+    def _narrow(self) -> None:
+        """Give the place of a request that was turned down to no other."""
+        self._window = max(min(2.0, self._window), self._window - 1)
+
+    def _end_trouble(self) -> None:
+        if self._suspects >= _OUTAGE:
+            self._window = max(self._window, self._window_before_outage / 2)
+        self._trouble_since, self._next_probe = None, _NEVER
+        self._failures = self._suspects = 0
 
     def _delay(self) -> float:
         now = self._loop.time()
-        if self._measure_after_pause and now >= self._paused_until:
-            self._measure_after_pause, self._limited_in_a_row = False, 0
-            self._best_rate = self._accepted_rate(now)
-            self._set_rate(self._best_rate, now)
-            self._recent.clear()
-        return max(self._paused_until, self._next_send) - now
+        return max(self._rate.delay(now), self._next_probe - now)
 
     def _issue(self) -> Ticket:
         now = self._loop.time()
-        if rate := self._rate_now(now):
-            # Timers are coarse, so at high rates a little lost time may be made up.
-            self._next_send = max(self._next_send, now - 0.02) + 1 / rate
-        self._in_flight += 1
-        self._recent.append(ticket := Ticket(now))
-        while self._recent[0].sent < now - _MEMORY:
-            self._recent.popleft()
-        return ticket
+        self._rate.sent(now)
+        self.in_flight += 1
+        return Ticket(now, self._successes)
 
     def _admit(self) -> None:
-        while self._waiting and self._in_flight < self._window:
+        while self._waiting and self.in_flight < int(self._window):
             if self._waiting[0].done():
                 self._waiting.popleft()
             elif (delay := self._delay()) <= 0:
                 self._waiting.popleft().set_result(self._issue())
             else:
-                self._timer = self._timer or self._loop.call_later(delay, self._wake)
+                # A delay can be called off, so a long one is looked at again.
+                self._timer = self._timer or self._loop.call_later(min(delay, 0.25), self._wake)
                 return
 
     def _wake(self) -> None:
         self._timer = None
         self._admit()
+
+
+def _copy(error: DecisionError) -> DecisionError:
+    """One exception raised in many tasks would collect all their tracebacks."""
+    return DecisionError(error.kind, error.message, error.reply)
+
+
+_pacers: dict[tuple[asyncio.AbstractEventLoop, Hashable], Pacer] = {}
+
+
+def pacer_for(limit: Hashable, window: int, widest: int) -> Pacer:
+    """The running loop's pacer for everything that shares the rate limit named `limit`."""
+    key = (asyncio.get_running_loop(), limit)
+    if key not in _pacers:
+        for stale in [old for old in list(_pacers) if old[0].is_closed()]:
+            _pacers.pop(stale, None)
+        _pacers[key] = Pacer(window, widest)
+    return _pacers[key]

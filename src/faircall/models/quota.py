@@ -38,7 +38,7 @@ def scarce_quota(headers: Mapping[str, str], sent: int, received: int, below: in
         try:
             if 0 <= (left := int(headers[remaining]) / each) < below and int(headers[limit]) > 0:
                 found.append(Quota(left, int(headers[limit]) / each, _seconds(headers[reset])))
-        except (KeyError, ValueError):
+        except (KeyError, ValueError, OverflowError):
             continue  # The headers are only advice; a 429 still paces us.
     return min(found, default=None)
 

@@ -22,11 +22,13 @@ class ProviderError(DecisionError):
     status: int = 0
     retry: bool = False
     wait: float | None = None
+    lost: bool = False
+    """Whether the request may have been served, and so billed, although no reply came."""
 
 
-def transient(kind: str, message: str) -> ProviderError:
+def transient(kind: str, message: str, *, lost: bool = False) -> ProviderError:
     error = ProviderError(kind, message)
-    error.retry = True
+    error.retry, error.lost = True, lost
     return error
 
 
@@ -39,7 +41,7 @@ def classify(status: int, body: str, headers: Mapping[str, str]) -> ProviderErro
         kind = "unknown_model"
     elif status == 401 or (status == 403 and "flagged" not in body):
         kind = "auth"
-    elif status == 429:
+    elif status == 429 and "Request too large" not in body:  # No wait makes that one fit.
         kind = "rate_limit"
     else:
         kind = "server" if status in (408, 409) or status >= 500 else "rejected"
@@ -67,13 +69,13 @@ def _message(body: str) -> str:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import parsedate_to_datetime
-
     if re.fullmatch(r"\d+(\.\d+)?", milliseconds := headers.get("retry-after-ms", "")):
         return float(milliseconds) / 1000
     if re.fullmatch(r"\d+(\.\d+)?", after := headers.get("retry-after", "")):
         return float(after)
+    from email.utils import parsedate_to_datetime
+
     try:
         return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

@@ -1,11 +1,10 @@
 """A chat model behind HTTP, with retries and pacing."""
 
 import asyncio
+import copy
 import random
-import time
 from functools import cached_property
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, Self
 
 import msgspec
 
@@ -14,17 +13,20 @@ from faircall.core.chat import Reply, Request, Usage
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import DecisionError
 from faircall.models import connections, wire
+from faircall.models.budget import current_claim
+from faircall.models.connections import Response, Transport
 from faircall.models.dialect import Dialect
 from faircall.models.endpoints import Endpoint, base_url, endpoint
-from faircall.models.pacing import WIDEST, Pacer, Ticket
+from faircall.models.pacing import WIDEST, Pacer, Ticket, pacer_for
 from faircall.models.prices import price
 from faircall.models.quota import scarce_quota
 from faircall.models.refusals import ProviderError, classify, transient
 
 _ATTEMPTS = 5
 _LONGEST_WAIT = 120.0
-_FIRST_ANSWER = 25.0
-_LARGEST_REPLY = 32 * 2**20
+_MOST_REFUSALS = 50
+_LONGEST_SILENCE = 25.0
+_USUAL_DEADLINE = 60.0
 
 
 class RemoteModel:
@@ -34,7 +36,13 @@ class RemoteModel:
         self.spec = spec
         self.dialect = Dialect(spec)
         self._concurrency = concurrency
-        self._pacers: WeakKeyDictionary[asyncio.AbstractEventLoop, Pacer] = WeakKeyDictionary()
+        self._transport: Transport = connections.post
+
+    def through(self, transport: Transport) -> Self:
+        """The same model, with the same pacing, reached another way."""
+        twin = copy.copy(self)
+        twin._transport = transport
+        return twin
 
     @cached_property
     def identity(self) -> str:
@@ -56,133 +64,158 @@ class RemoteModel:
     def body(self, request: Request) -> dict[str, Any]:
         return wire.encode(request, self.dialect)
 
-    def ceiling(self, request: Request) -> float | None:
+    def ceiling(self, request: Request, *, batch: bool = False) -> float | None:
         # No token is shorter than a byte; the rest allows for what providers add around tools.
-        sent = len(msgspec.json.encode(self.body(request))) + 600
-        return price(self.spec, Usage(sent, self.dialect.max_tokens(request), 0, sent))
+        sent = len(msgspec.json.encode(body := self.body(request))) + 600
+        limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        written = max(body.get(key) or 0 for key in limits) or self.dialect.max_tokens(request)
+        return price(self.spec, Usage(sent, written * (body.get("n") or 1), 0, sent), batch=batch)
 
     def deadline(self, request: Request) -> float:
         """Seconds that one attempt may take, without time spent queued."""
         slow = self.dialect.thinks(request) or self.spec.provider == "ollama"
-        return self.spec.timeout or (180.0 if slow else 60.0)
+        return self.spec.timeout or (180.0 if slow else _USUAL_DEADLINE)
 
-    async def __call__(self, request: Request) -> Reply:
-        pacer = self._pacer()
-        failures = limits = 0
-        while True:
-            ticket = await pacer.acquire()
-            body = self.body(request)
-            try:
-                return await self._attempt(request, body, pacer, ticket)
-            except ProviderError as caught:
-                error = caught
-                if error.kind == "rate_limit":
-                    pacer.limited(ticket, min(error.wait or 1.0, _LONGEST_WAIT))
-                elif error.retry:
-                    overloaded = error.kind != "server" or error.status in (503, 529)
-                    pacer.failed(ticket, overloaded=overloaded)
-                down = error.retry and error.kind != "rate_limit" and pacer.is_down
-                if error.fatal or down:
-                    final = self._explained(error, "unreachable" if down else error.kind)
-                    pacer.turn_away(final)
-                    raise final from None
-            finally:
-                pacer.release()
-            if error.kind == "rejected" and self.dialect.adapt(request, body, error.reply or ""):
-                continue
-            # Being told to wait is no failure of this request while others get through.
-            if error.kind == "rate_limit" and (pacer.last_success or 0) > ticket.sent - 60 > -60:
-                limits += 1
-            else:
-                failures += 1
-            wait = error.wait or 0.1 * 2 ** min(failures + limits, 6) * random.uniform(0.5, 1)
-            if not error.retry or failures >= _ATTEMPTS or limits >= 50 or wait > _LONGEST_WAIT:
-                raise self._explained(error, error.kind)
-            await asyncio.sleep(wait)
+    def path(self, request: Request) -> str:
+        return wire.WIRES[self.dialect.api(request)].PATH
 
-    def _pacer(self) -> Pacer:
-        loop = asyncio.get_running_loop()
-        if loop not in self._pacers:
-            for closed in [old for old in self._pacers if old.is_closed()]:
-                del self._pacers[closed]
-            start = 4 if self.spec.provider == "ollama" else 128
-            self._pacers[loop] = Pacer(self._concurrency or start, self._concurrency or WIDEST)
-        return self._pacers[loop]
-
-    async def _attempt(
-        self, request: Request, body: dict[str, Any], pacer: Pacer, ticket: Ticket
-    ) -> Reply:
-        import aiohttp
-
-        client = await connections.session()
-        url = self.endpoint.url + wire.WIRES[self.dialect.api(request)].PATH
-        deadline = self.deadline(request)
-        never_heard = pacer.last_success is None and not self.spec.timeout and deadline <= 60
-        loop = asyncio.get_running_loop()
-        started = time.perf_counter()
-        try:
-            async with asyncio.timeout(deadline) as limit:
-                watch = (
-                    loop.call_later(_FIRST_ANSWER, _give_up, pacer, limit) if never_heard else None
-                )
-                try:
-                    async with client.post(
-                        url,
-                        data=msgspec.json.encode(body),
-                        headers=self.endpoint.headers,
-                        proxy=self.proxy,
-                        allow_redirects=False,
-                    ) as response:
-                        raw = bytearray()
-                        while len(raw) <= _LARGEST_REPLY and (
-                            chunk := await response.content.readany()
-                        ):
-                            raw += chunk
-                finally:
-                    if watch:
-                        watch.cancel()
-        except aiohttp.ClientError as error:
-            raise transient("connection", _without_proxy(error, self.proxy)) from None
-        except TimeoutError:
-            waited = f"no answer in {time.perf_counter() - started:.3g} s"
-            if never_heard and pacer.last_success is None:
-                raise ProviderError("unreachable", waited) from None
-            raise transient("timeout", waited) from None
-        latency = time.perf_counter() - started
-        if response.status != 200:
-            text = self.endpoint.scrub(raw.decode(errors="replace"))
-            raise classify(response.status, text, response.headers)
-        if self.endpoint.key and len(self.endpoint.key) > 11 and self.endpoint.key.encode() in raw:
-            raw = raw.replace(self.endpoint.key.encode(), b"[key]")
-        reply = wire.decode(request, self.dialect, bytes(raw))
-        pacer.succeeded(ticket, deadline)
-        sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
-        if quota := scarce_quota(response.headers, sent, received, below=pacer.in_flight):
-            pacer.advise(quota)
-        reply.latency = latency
-        reply.usage = msgspec.structs.replace(reply.usage, cost=price(self.spec, reply.usage))
+    def read(self, request: Request, response: Response, *, batch: bool = False) -> Reply:
+        """The priced reply in a response. Raises ProviderError where it holds an error."""
+        status, headers, raw, latency = response
+        if status != 200:
+            raise classify(status, self.endpoint.scrub(raw.decode(errors="replace")), headers)
+        reply = wire.decode(request, self.dialect, self.scrubbed(raw))
+        cost = price(self.spec, reply.usage, batch=batch)
+        reply.usage, reply.latency = msgspec.structs.replace(reply.usage, cost=cost), latency
         return reply
 
-    def _explained(self, error: ProviderError, kind: str) -> DecisionError:
+    def scrubbed(self, raw: bytes) -> bytes:
+        # A placeholder such as "ollama" is no secret, and may well be a word of the reply.
+        key = self.endpoint.key or ""
+        return raw.replace(key.encode(), b"[key]") if len(key) > 11 else raw
+
+    def adapted(self, request: Request, body: dict[str, Any], error: ProviderError) -> bool:
+        """Whether `body` was rejected for something that the next one will be without."""
+        return (
+            error.kind == "rejected"
+            and self.dialect.adapt(request, body, error.reply or "")
+            and self.body(request) != body
+        )
+
+    async def __call__(self, request: Request) -> Reply:
+        start = self._concurrency or (4 if self.spec.provider == "ollama" else 128)
+        pacer = pacer_for(self._limit, start, self._concurrency or WIDEST)
+        claim = current_claim.get()
+        first_sent: float | None = None
+        failures = refusals = 0
+        while True:
+            ticket = await pacer.acquire(first_sent)
+            first_sent = ticket.sent if first_sent is None else first_sent
+            try:
+                body = self.body(request)
+                return await self._attempt(request, body, pacer, ticket, first_sent)
+            except ProviderError as caught:
+                error = caught
+                if claim:
+                    claim.lost = error.lost
+                if ending := self._ending(error, pacer, ticket, retried=failures > 0):
+                    pacer.turn_away(ending)
+                    raise ending from None
+            finally:
+                pacer.release()
+            if self.adapted(request, body, error):
+                continue
+            # Neither a wait for one's turn nor an outage is a failure of this request.
+            if error.kind == "rate_limit":
+                refusals += 1
+            elif not (failures and pacer.is_interrupted):
+                failures += 1
+            # While others get through, a failure is likely bad luck, and trying on delays no one.
+            others_succeed = pacer.last_success > first_sent and pacer.in_flight > 0
+            spent = failures >= _ATTEMPTS * (2 if others_succeed else 1)
+            spent |= refusals >= (
+                _MOST_REFUSALS if pacer.has_worked or pacer.in_flight else _ATTEMPTS
+            )
+            wait = error.wait
+            if wait is None:
+                doublings = min(refusals, 6) if error.kind == "rate_limit" else min(failures, 4)
+                wait = 0.1 * 2**doublings * random.uniform(0.5, 1)
+            if not error.retry or spent or wait > _LONGEST_WAIT:
+                raise self.explained(error)
+            await asyncio.sleep(wait)
+            if claim:
+                await claim.cover()
+
+    @cached_property
+    def _limit(self) -> str:
+        """Providers count for each key and model, whatever the settings."""
+        found = self.endpoint
+        return content_hash((found.url, found.headers, self.spec.id, self._concurrency))
+
+    async def _attempt(
+        self, request: Request, body: dict[str, Any], pacer: Pacer, ticket: Ticket, since: float
+    ) -> Reply:
+        url, deadline = self.endpoint.url + self.path(request), self.deadline(request)
+        loop = asyncio.get_running_loop()
+        expects_speed = not self.spec.timeout and deadline <= _USUAL_DEADLINE
+        since = since if pacer.last_heard is None else ticket.sent
+        silent = False
+
+        def check() -> None:
+            nonlocal silent
+            if silent := expects_speed and pacer.is_silent(ticket):
+                limit.reschedule(0)
+
+        watch = loop.call_at(since + _LONGEST_SILENCE, check)
+        try:
+            async with asyncio.timeout(deadline) as limit:
+                data = msgspec.json.encode(body)
+                response = await self._transport(url, self.endpoint.headers, self.proxy, data)
+        except TimeoutError:
+            waited = f"no answer in {_LONGEST_SILENCE if silent else deadline:g} s"
+            raise transient("unreachable" if silent else "timeout", waited, lost=True) from None
+        finally:
+            watch.cancel()
+        pacer.last_heard = loop.time()
+        reply = self.read(request, response)
+        sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
+        quota = scarce_quota(response.headers, sent, received, below=2 * pacer.in_flight + 1)
+        pacer.succeeded(ticket, deadline, quota)
+        return reply
+
+    def _ending(
+        self, error: ProviderError, pacer: Pacer, ticket: Ticket, *, retried: bool
+    ) -> DecisionError | None:
+        """Tell the pacer of a failure. Gives the error to end on, if no request can succeed."""
+        if error.fatal:
+            return self.explained(error)
+        if error.kind == "rate_limit":
+            wait = 1.0 if error.wait is None else error.wait
+            pacer.limited(ticket, min(wait, _LONGEST_WAIT))
+            hopeless = wait > _LONGEST_WAIT or pacer.is_shut
+            return self.explained(error, "unreachable") if hopeless else None
+        if not error.retry:
+            return None
+        cut_off = error.kind == "connection"
+        busy = cut_off or error.status in (503, 529)
+        pacer.failed(ticket, overloaded=busy, suspect=not retried or (cut_off and not error.lost))
+        if error.kind == "timeout":
+            pacer.timed_out(ticket)
+        return self.explained(error, "unreachable") if pacer.is_down else None
+
+    def explained(self, error: ProviderError, kind: str | None = None) -> DecisionError:
+        """The error as a user should see it, perhaps as another kind: place, cause and remedy."""
+        again = "then run the same command again."
         remedy = {
             "auth": f"Check the key in {self.endpoint.key_variable or 'api_key_env'}.",
-            "billing": "Add credit or raise the spending limit, then run the same command again.",
+            "billing": f"Add credit or raise the spending limit, {again}",
             "unknown_model": "Check the model's name and the address.",
+            "connection": "Check the address, and that the server is running.",
             "unreachable": "Check the address and the server; if it is only slow, set `timeout`.",
             "timeout": "If the model is only slow, raise its `timeout`.",
-        }.get(kind, "")
+            "rate_limit": f"Wait until the rate limit has lifted, {again}",
+            "server": f"Wait until the server has recovered, {again}" if kind else "",
+        }.get(error.kind, "")
         cause = self.endpoint.scrub(error.message).rstrip(".")
         message = f"{self.spec.name} at {self.endpoint.host}: {cause}. {remedy}".strip()
-        return DecisionError(kind, message, error.reply)
-
-
-def _give_up(pacer: Pacer, limit: asyncio.Timeout) -> None:
-    """End an attempt early if the endpoint has still not answered anyone."""
-    if pacer.last_success is None:
-        limit.reschedule(0)
-
-
-def _without_proxy(error: Exception, proxy: str | None) -> str:
-    """A proxy's address may hold a password."""
-    text = str(error) or type(error).__name__
-    return text.replace(proxy, "the proxy") if proxy else text
+        return DecisionError(kind or error.kind, message, error.reply)

@@ -11,6 +11,7 @@ from faircall.files.definitions import build
 from faircall.files.selection import Selection
 from faircall.models.budget import Budget
 from faircall.running.decision import Decision, load
+from faircall.running.engines import choose_engine
 from faircall.running.job import Job
 from faircall.running.run import Run, StoredTrials
 from faircall.running.runner import Settings, execute
@@ -32,6 +33,11 @@ class Options(TypedDict, total=False):
     """Where to keep the run and cache its replies. By default nothing is written."""
     cache: bool
     max_cost: float | None
+    """A hard limit, in US dollars."""
+    batch: bool
+    """Use the provider's batch API: half price, within 24 hours. Needs a store."""
+    ray: str | None
+    """The address of a Ray cluster to spread the work over."""
 
 
 def evaluate(
@@ -59,8 +65,10 @@ async def aevaluate(
     source = load_cases(loaded, cases, options.get("columns"))
     job = await asyncio.to_thread(Job, loaded, source, selection, options.get("repeat", 1))
     limit = options.get("max_cost")
+    store = as_store(options.get("store"))
     settings = Settings(
-        store=as_store(options.get("store")),
+        store=store,
+        engine=choose_engine(options.get("batch", False), options.get("ray"), store),
         cache=options.get("cache", True),
         concurrency=options.get("concurrency"),
         budget=None if limit is None else Budget(max_cost=limit),

@@ -26,6 +26,7 @@ from faircall.store.store import RunHeader, Store
 
 Record = Callable[[int, Trial], None]
 NOT_RUN = "not_run"
+NOT_RUN_MESSAGE = "The run stopped before this case."
 
 
 class Engine(Protocol):
@@ -37,7 +38,11 @@ async def attempt(decider: Decider, case: Case, repeat: int) -> Trial:
     try:
         return Trial(case, await decider(case, repeat), repeat=repeat)
     except DecisionError as error:
-        return Trial(case, error=Failure(error.kind, error.message, error.reply), repeat=repeat)
+        return failed(case, repeat, error)
+
+
+def failed(case: Case, repeat: int, error: DecisionError) -> Trial:
+    return Trial(case, error=Failure(error.kind, error.message, error.reply), repeat=repeat)
 
 
 async def work_through(
@@ -54,7 +59,7 @@ async def work_through(
             else:
                 trial = await attempt(decider, case, repeat)
             if trial.error and trial.error.kind in FATAL_KINDS:
-                stopped = Failure(NOT_RUN, "The run stopped before this case.")
+                stopped = Failure(NOT_RUN, NOT_RUN_MESSAGE)
             record(position, trial)
             await asyncio.sleep(0)  # A cached or learned verdict never waits, and Ctrl-C must.
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from faircall.core.answers import is_right
 from faircall.core.definition import Definition
 from faircall.core.verdict import Trial
-from faircall.stats.tally import Tally, cell_of
 from faircall.store.store import Outcome
 
 if TYPE_CHECKING:
     from faircall.stats.metrics import Quality
+    from faircall.stats.tally import Tally
 
 
 def outcome_of(definition: Definition, trial: Trial) -> Outcome:
@@ -45,7 +45,8 @@ class Spread:
 class Totals:
     def __init__(self, definition: Definition, trials: Iterable[Trial] = ()) -> None:
         self._definition = definition
-        self._tally = Tally()
+        self._tally: Tally | None = None
+        self._untallied: list[Trial] = []
         self.outcomes: Counter[Outcome] = Counter()
         self.error_kinds: Counter[str] = Counter()
         self.stages: Counter[str] = Counter()
@@ -60,7 +61,9 @@ class Totals:
         if trial.error is not None:
             self.error_kinds[trial.error.kind] += 1
         if (verdict := trial.verdict) is not None:
-            self._tally.add(cell_of(self._definition, trial), trial.case.cluster, trial.case.id)
+            self._untallied.append(trial)
+            if len(self._untallied) >= 256:
+                self._tallied()
             self.latency.add(verdict.latency)
             self.prompt_tokens.add(verdict.usage.input_tokens)
             self.cost.add(verdict.usage.cost)
@@ -68,6 +71,17 @@ class Totals:
             if verdict.decided_by:
                 self.stages[verdict.decided_by] += 1
         return outcome
+
+    def _tallied(self) -> "Tally":
+        # Put off, so that a few verdicts that nobody measures do not wait for numpy to load.
+        from faircall.stats.tally import Tally, cell_of
+
+        if self._tally is None:
+            self._tally = Tally()
+        for trial in self._untallied:
+            self._tally.add(cell_of(self._definition, trial), trial.case.cluster, trial.case.id)
+        self._untallied.clear()
+        return self._tally
 
     @property
     def cost_per_case(self) -> float | None:
@@ -79,4 +93,4 @@ class Totals:
         """Computed once, so read it only after the last trial."""
         from faircall.stats.metrics import quality
 
-        return quality(self._definition, self._tally.sample())
+        return quality(self._definition, self._tallied().sample())

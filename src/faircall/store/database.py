@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,41 +22,51 @@ class Database:
         self._lock = threading.RLock()
         self._pending: list[tuple[str, Sequence[Any]]] = []
         self._failure: StoreError | None = None
-        with self._guarded():
-            path.parent.mkdir(parents=True, exist_ok=True)
+        with self.guarded():
+            if not path.parent.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # The store holds users' text, which should not be committed by accident.
+                (path.parent / ".gitignore").write_text("*\n")
             self._connection = sqlite3.connect(
                 path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
-            self._use_write_ahead_log()
-            migrate(self._connection)
+            try:
+                self._use_write_ahead_log()
+                migrate(self._connection)
+            except BaseException:
+                self._connection.close()
+                raise
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait for this lock by itself, and two new processes race for it.
         deadline = time.monotonic() + _PATIENCE
         while True:
             try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
+                self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
                 break
             except sqlite3.OperationalError as error:
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
         self._connection.execute("PRAGMA synchronous = NORMAL")
+        # A checkpoint waits for the disk, and the default asks for one every few hundred trials.
+        self._connection.execute("PRAGMA wal_autocheckpoint = 8000")
+        self._connection.execute("PRAGMA cache_size = -16000")
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield
         except (sqlite3.Error, OSError) as error:
             raise StoreError(
-                f"The store {self.path} cannot be used: {error}. Free some disk space, or set "
+                f"The store {self.path} cannot be used: {error}. {_remedy(str(error))}, or set "
                 "FAIRCALL_HOME to another folder. What was stored before is kept."
             ) from None
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         """Run one statement now. It does not see writes that are still queued."""
-        with self._guarded():
+        with self.guarded():
             return self._connection.execute(sql, values).fetchall()
 
     def write(self, sql: str, *values: Any) -> None:
@@ -73,6 +83,22 @@ class Database:
         elif waiting == 1:
             loop.call_soon(self._flush_in_loop)
 
+    def commit(self, statements: Iterable[tuple[str, Sequence[Any]]]) -> None:
+        """Write all of these or none, so that not even a power cut undoes them."""
+        with self.guarded():
+            self.flush()
+            self._connection.execute("PRAGMA synchronous = FULL")
+            try:
+                self._transact(statements)
+            finally:
+                self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def _transact(self, statements: Iterable[tuple[str, Sequence[Any]]]) -> None:
+        with self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            for sql, values in statements:
+                self._connection.execute(sql, values)
+
     def _flush_in_loop(self) -> None:
         try:
             self.flush()
@@ -80,16 +106,27 @@ class Database:
             self._failure = error  # The next write tries again, and raises to its caller.
 
     def flush(self) -> None:
-        with self._guarded():
+        with self.guarded():
             if self._pending:
-                self._connection.execute("BEGIN IMMEDIATE")
-                with self._connection:
-                    for sql, values in self._pending:
-                        self._connection.execute(sql, values)
+                self._transact(self._pending)
                 self._pending.clear()
             self._failure = None
 
     def close(self) -> None:
-        self.flush()
-        with self._guarded():
-            self._connection.close()
+        with self.guarded():
+            try:
+                self.flush()
+            finally:
+                self._pending.clear()
+                self._connection.close()
+
+
+def _remedy(cause: str) -> str:
+    for words, remedy in (
+        (("locked",), "Close the program that holds it"),
+        (("not a database", "malformed"), "Move the damaged file away"),
+        (("full", "I/O", "space", "quota", "too large"), "Free some disk space"),
+    ):
+        if any(word in cause for word in words):
+            return remedy
+    return "Check that its folder can be written to"

@@ -54,11 +54,7 @@ class Store:
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = Path(folder) if folder else default_folder()
-        is_new = not self.folder.exists()
         self.database = Database(self.folder.absolute() / "faircall.db")
-        if is_new:
-            # The store holds users' text, which should not be committed by accident.
-            (self.folder / ".gitignore").write_text("*\n")
 
     def __enter__(self) -> Self:
         return self
@@ -97,7 +93,7 @@ class Store:
         """A run by its id or the start of it, or as `last`, `last~1` and so on."""
         select = "SELECT number, header FROM runs"
         name, _, back = reference.partition("~")
-        if name == "last" and (back or "0").isdecimal():
+        if name == "last" and (back or "0").isdecimal() and len(back) < 18:
             rows = self.database.query(f"{select} ORDER BY number DESC LIMIT ?, 1", int(back or 0))
         else:
             rows = self.database.query(f"{select} WHERE instr(id, ?) = 1 LIMIT 5", reference)
