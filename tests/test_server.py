@@ -180,3 +180,15 @@ def test_events_are_read_however_the_bytes_are_cut(events, end, marked, cuts):
 @given(st.lists(st.sampled_from([b"data", b":", b" ", b"\r", b"\n", b"\xff", b"data:x"])), CUTS)
 def test_any_bytes_give_the_same_events_whole_or_in_pieces(parts, cuts):
     assert read_in_pieces(b"".join(parts), cuts) == EventReader().feed(b"".join(parts))
+
+
+def test_requests_that_queue_for_the_processor_get_a_503(monkeypatch):
+    monkeypatch.setattr("faircall.web.server.door._LONGEST_QUEUE", 0.05)
+
+    async def busy(text):
+        time.sleep(0.2)
+        return []
+
+    with serving(checks=[rules().replace(model=busy)]) as url, ThreadPoolExecutor(8) as pool:
+        statuses = set(pool.map(lambda _: fetch(url, "/v1/check/rules", HELLO)[0], range(8)))
+    assert statuses == {200, 503}

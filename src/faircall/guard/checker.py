@@ -17,6 +17,7 @@ from faircall.core.verdict import Failure
 from faircall.guard import windows
 from faircall.guard.check import Check, combined
 from faircall.guard.policy import Policy
+from faircall.models.prices import price
 from faircall.models.remote import RemoteModel
 from faircall.running.deciders import Services, open_decider
 from faircall.running.decision import Decision
@@ -138,6 +139,7 @@ def _warm(decision: Decision, services: Services) -> None:
     for model in services.models:
         if isinstance(model, RemoteModel) and model.endpoint:
             import_module("aiohttp")
+            price(model.spec, Usage(1, 1))
     if decision.model.provider == "learned" or decision.cascade:
         from faircall.models.embedder import embedder
 

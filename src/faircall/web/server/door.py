@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import time
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -12,6 +13,7 @@ from faircall.core.errors import InputError
 from faircall.web.server.replies import Refusal, json_reply
 
 TOKEN_VARIABLE = "FAIRCALL_TOKEN"
+_LONGEST_QUEUE = 2.0
 
 
 def is_loopback(host: str) -> bool:
@@ -21,7 +23,11 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-@dataclass
+def _overloaded() -> Refusal:
+    return Refusal(503, "overloaded", "Too many requests are in flight. Try again shortly.")
+
+
+@dataclass(repr=False)
 class Door:
     token: str | None
     most_in_flight: int
@@ -65,11 +71,14 @@ class Door:
         if (request.content_length or 0) > self.largest_body:
             raise self._too_large()
         if self.in_flight >= self.most_in_flight:
-            raise Refusal(503, "overloaded", "Too many requests are in flight. Try again shortly.")
+            raise _overloaded()
         self.in_flight += 1
         try:
-            # A check in process never waits, so without this a burst would not be counted.
+            # A check in process never yields, so its queue shows only as a wait for the loop.
+            arrived = time.monotonic()
             await asyncio.sleep(0)
+            if time.monotonic() - arrived > _LONGEST_QUEUE:
+                raise _overloaded()
             return await handler(request)
         finally:
             self.in_flight -= 1

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -96,7 +97,7 @@ class Records:
 
 def _append(path: Path, line: bytes) -> None:
     """Opened each time, so that the file can be moved away while the server runs."""
-    with open(path, "ab", buffering=0, opener=lambda *given: os.open(*given, 0o600)) as file:
+    with open(path, "ab", buffering=0, opener=partial(os.open, mode=0o600)) as file:
         if (written := file.write(line)) < len(line):
             file.truncate(file.tell() - written)
             raise OSError("the disk is full")
