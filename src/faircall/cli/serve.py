@@ -13,7 +13,7 @@ _TRUST = "Leave system, assistant or tool turns, or schemas, unchecked."
 
 def command(
     definitions: Annotated[
-        list[str] | None, Argument(metavar="[DEF]...", help="Guards to offer at /v1/check/NAME.")
+        list[str] | None, Argument(metavar="DEF...", help="Guards to offer at /v1/check/NAME.")
     ] = None,
     model: o.Model = None,
     host: Annotated[
