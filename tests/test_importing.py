@@ -3,6 +3,8 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import faircall
 from faircall.files.importing import import_prompts
@@ -126,11 +128,13 @@ def test_each_row_of_a_prompts_table_is_a_tool_test(cli):
     assert (second.model.name, second.tools[0].name) == ("anthropic/claude-x", "web_search")
 
 
-def test_undoubled_quotes_name_their_line(cli):
-    Path("p.csv").write_text(
-        'test_model,api_source,test_system_prompt\nm,OpenAI,"One\nSay "hi", please.\nEnd"\n'
-    )
-    result = cli("import", "p.csv")
+def test_undoubled_quotes_give_the_whole_prompt_or_an_error_with_the_line(cli):
+    text = 'test_model,api_source,test_system_prompt\nm,OpenAI,"One\nSay "hi", please.\nEnd"\n'
+    Path("p.csv").write_text(text)
+    assert "line 3" in cli("import", "p.csv").err
+    assert faircall.load("p.yaml").instructions == 'One\nSay "hi", please.\nEnd'
+    Path("q.csv").write_text(text + 'n,OpenAI,Unquoted\no,OpenAI,"Last"\n')
+    result = cli("import", "q.csv")
     assert (result.status, "line 3" in result.err) == (2, True)
 
 
@@ -143,3 +147,10 @@ def test_an_imported_ranker_ranks(provider, cli):
     cli("mine", write_cases("log.jsonl", [turns]), "--out", "c.jsonl", "--ranker", "r.yaml")
     assert provider.requests[0].system == "AGENT_MESSAGE: assistant / user"
     assert json.loads(Path("c.jsonl").read_text())["expected"] == "web_search"
+
+
+@given(st.text(st.sampled_from(" \n\t\r#:-'\"é{}a\x85\u2028"), max_size=12))
+def test_any_prompt_is_kept_exactly(prompt):
+    Path("j.yaml").unlink(missing_ok=True)
+    section = {"system_prompt": prompt, "pass_value": "0", "fail_value": "1"}
+    assert imported("g.yml", json.dumps({"j": section}))["j"].instructions == prompt

@@ -82,7 +82,7 @@ def _reply(function: dict[str, Any]) -> dict[str, Any]:
         "properties": {name: properties[name] for name in order},
         "required": [name for name in order if name in required],
     }
-    keys = {"key": scores[0]} | {"reason_key": reason for reason in reasons}
+    keys = {"key": scores[0]} | ({"reason_key": reasons[0]} if reasons else {})
     return keys | {"function": function | {"parameters": parameters}}
 
 

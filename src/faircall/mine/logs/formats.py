@@ -110,7 +110,7 @@ class Reader:
             chat.start = max(users, default=0)
         elif previous and not thread:
             chat.fields["context_missing"] = True
-        return thread  # type: ignore[no-any-return]
+        return thread
 
 
 def _has_turns(request: Any, key: str) -> bool:

@@ -62,7 +62,7 @@ def _add(chat: Chat, message: dict[str, Any], default: str) -> None:
             _add_item(chat, kind, message)
             return
         speaker = kind
-    role = _ROLES.get(speaker) or _ROLES.get(str(speaker).strip().lower())
+    role = _ROLES.get(str(speaker).strip().lower())
     if role is None:
         raise InputError(f"a message has no known role: {excerpt(str(speaker or [*message]), 40)}")
     content = message.get("content") or first(message, "parts", "value", "text", "refusal")

@@ -13,8 +13,8 @@ OTEL_INPUT = "gen_ai.input.messages"
 _OTEL_CONTENT = (OTEL_INPUT, "gen_ai.output.messages", "gen_ai.system_instructions")
 _OTEL_USED = (*_OTEL_CONTENT, "gen_ai.tool.definitions", "gen_ai.conversation.id")
 _OTLP = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
-_LANGFUSE_KEPT = ("name", "environment", "release", "version", "tags", "userId", "user_id")
-_LANGFUSE_KEPT += ("traceId", "trace_id", "promptName", "prompt_name", "level")  # type: ignore[assignment]
+_LANGFUSE_KEPT = ["name", "environment", "release", "version", "tags", "userId", "user_id"]
+_LANGFUSE_KEPT += ["traceId", "trace_id", "promptName", "prompt_name", "level"]
 _QUESTIONS = ("messages", "input", "query", "question", "message", "prompt", "text")
 
 
