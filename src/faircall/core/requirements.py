@@ -13,7 +13,7 @@ _COMPARISONS = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_FORM = re.compile(r"\s*(low|high)?\s*(>=|<=|==|>|<)\s*([+-]?(?:\d+(?:[.,]\d*)?|\.\d+))\s*(%?)\s*")
+FORM = re.compile(r"\s*(low|high)?\s*(>=|<=|==|>|<)\s*([+-]?(?:\d+(?:[.,]\d*)?|\.\d+))\s*(%?)\s*")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Requirement:
 
     @classmethod
     def parse(cls, metric: str, text: str) -> "Requirement":
-        if not (match := _FORM.fullmatch(text)):
+        if not (match := FORM.fullmatch(text)):
             raise InputError(
                 f'require.{metric} is "{text}". Write a comparison, such as ">= 0.8", '
                 'or "low >= 0.8" for the low end of the interval.'

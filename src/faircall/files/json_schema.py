@@ -5,7 +5,7 @@ from typing import Any, get_args
 import msgspec
 
 from faircall.core.definition import Shape
-from faircall.core.requirements import _FORM
+from faircall.core.requirements import FORM
 from faircall.files.document import Document
 
 _DESCRIPTIONS = {
@@ -91,7 +91,7 @@ _LIMITS: dict[str, dict[str, Any]] = {
     "scale": {"minProperties": 2, "propertyNames": {"pattern": r"^[+-]?\d+$"}},
     "choice": {"minProperties": 2, "minItems": 2},
     "flags": {"minProperties": 1, "minItems": 1},
-    "require": {"additionalProperties": {"type": "string", "pattern": f"^{_FORM.pattern}$"}},
+    "require": {"additionalProperties": {"type": "string", "pattern": f"^{FORM.pattern}$"}},
 }
 
 

@@ -12,6 +12,8 @@ from faircall.files.document import Document, Rule
 
 _SHAPES: tuple[Shape, ...] = ("scale", "choice", "flags", "tools")
 _MOST_POINTS = 10_001
+# A reader sees straight through these, so they must not hide a term.
+_INVISIBLE = r"\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
 
 
 def shape_fields(document: Document) -> dict[str, Any]:
@@ -82,5 +84,6 @@ def _term(term: str | int) -> str:
     text = str(term).strip()
     # Scripts without spaces have no word edges to match.
     before, after = (bool(re.match("[0-9A-Za-z\u00c0-\u052f]", c)) for c in (text[0], text[-1]))
-    words = r"\s+".join(map(re.escape, text.split()))
+    spelled = (f"[{_INVISIBLE}]*".join(map(re.escape, word)) for word in text.split())
+    words = rf"[\s{_INVISIBLE}]+".join(spelled)
     return r"(?<![^\W_])" * before + words + r"(?![^\W_])" * after

@@ -1,11 +1,14 @@
 """YAML 1.2, within limits on size, nesting and aliases."""
 
 import re
+from contextlib import suppress
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scalarstring import walk_tree
 
 from faircall.core.errors import InputError
 from faircall.files.text import open_text
@@ -86,14 +89,18 @@ def _key(key: object) -> str:
 
 
 def to_yaml(document: Any) -> str:
-    """A document as people would write it, with long texts as blocks."""
-    from io import StringIO
-
-    from ruamel.yaml.scalarstring import walk_tree
-
+    """A document as people would write it: long texts as blocks, or quoted where a block would
+    change them."""
     writer, text, copy = YAML(), StringIO(), plain(document)
     writer.width = 100
     writer.indent(mapping=2, sequence=4, offset=2)
     walk_tree(copy)
     writer.dump(copy, text)
+    with suppress(YAMLError):
+        read_back = plain(YAML(typ="safe", pure=True).load(text.getvalue()))
+        if "\r" not in text.getvalue() and read_back == plain(document):
+            return text.getvalue()
+    writer, text = YAML(), StringIO()
+    writer.default_style, writer.width = '"', LARGEST  # type: ignore[assignment]
+    writer.dump(plain(document), text)
     return text.getvalue()

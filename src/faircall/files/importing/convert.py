@@ -1,13 +1,7 @@
 """Recognise a prompt file, and write its definitions."""
 
 import re
-from contextlib import suppress
-from io import StringIO
 from pathlib import Path
-from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, located
@@ -17,7 +11,7 @@ from faircall.files.importing.guardrails import guardrails
 from faircall.files.importing.likert import likert
 from faircall.files.importing.prompts_table import prompt_rows
 from faircall.files.text import open_text, replacing
-from faircall.files.yaml_text import LARGEST, plain, read_yaml, to_yaml
+from faircall.files.yaml_text import LARGEST, read_yaml, to_yaml
 
 
 def import_prompts(
@@ -51,23 +45,11 @@ def import_prompts(
         document = draft.document | ({"model": model} if model else {})
         with located(f"{path}, {draft.name}"):
             build(Definition, document, name=name, folder=folder)
-        texts[target] = _exactly(plain(document))
+        texts[target] = to_yaml(document)
     for target, text in texts.items():
         with replacing(target) as written:
             written.write(text)
     return Imported([*texts], [*dict.fromkeys(note for d in drafts for note in d.notes)])
-
-
-def _exactly(document: dict[str, Any]) -> str:
-    """YAML with prompts as blocks; or quoted, where a block would change their white space."""
-    text, yaml, quoted = to_yaml(document), YAML(typ="safe", pure=True), StringIO()
-    with suppress(YAMLError):
-        if "\r" not in text and plain(yaml.load(text)) == document:
-            return text
-    yaml = YAML()
-    yaml.default_style, yaml.width = '"', LARGEST  # type: ignore[assignment]
-    yaml.dump(document, quoted)
-    return quoted.getvalue()
 
 
 def _drafts(path: Path, schema: Path | None, fence: bool) -> list[Draft]:
