@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from faircall.core.case import Case
 from faircall.core.chat import Need
@@ -18,7 +20,10 @@ from faircall.models.model import Model
 from faircall.models.registry import CHAT_PROVIDERS, open_model
 from faircall.models.remote import RemoteModel
 
-_MOST_TEACHERS = 20_000
+if TYPE_CHECKING:
+    from faircall.running.fits import Source
+
+MOST_TEACHERS = 20_000
 
 
 @dataclass
@@ -63,14 +68,17 @@ def open_decider(definition: Definition, services: Services | None = None) -> De
     decider = _model_decider(definition, services, reads_text=follow_up is not None)
     if definition.thresholds:
         decider = Thresholded(definition, decider)
-    if definition.patterns:
-        decider = Patterned(definition, decider)
     if follow_up:
         always = definition.follow_up is not None
         decider = FollowUps(decider, _second(follow_up, services), always)
     if definition.argument_judge and is_chat(definition):
         decider = GradedArguments(decider, _second(definition.argument_judge, services))
-    return decider
+    if has_cascade(definition):
+        from faircall.deciding.learned.cascade import CascadeDecider
+
+        source = _source(definition, services)
+        decider = CascadeDecider(definition, source.fit_for, source.max_loss, decider)
+    return Patterned(definition, decider) if definition.patterns else decider
 
 
 def _follow_up(definition: Definition, services: Services) -> Definition | None:
@@ -95,7 +103,9 @@ def _model_decider(definition: Definition, services: Services, *, reads_text: bo
 
         return FunctionDecider(definition)
     if definition.model.provider == "learned":
-        return _learned(definition, services)
+        from faircall.deciding.learned.decider import LearnedDecider
+
+        return LearnedDecider(definition, _source(definition, services).fit_for)
     need = services.need
     if definition.model.provider != "local":
         need = "all"  # Only the embedded model stops early, so others share one cache entry.
@@ -107,7 +117,7 @@ def _model_decider(definition: Definition, services: Services, *, reads_text: bo
 
 
 def labelled(cases: Iterable[Case]) -> list[Case]:
-    return list(islice((case for case in cases if case.expected is not None), _MOST_TEACHERS))
+    return list(islice((case for case in cases if case.expected is not None), MOST_TEACHERS))
 
 
 def own_teachers(definition: Definition) -> list[Case]:
@@ -115,20 +125,30 @@ def own_teachers(definition: Definition) -> list[Case]:
     return [*definition.examples, *own]
 
 
-def _learned(definition: Definition, services: Services) -> Decider:
-    from faircall.deciding.learned.decider import LearnedDecider
-    from faircall.deciding.learned.fitting import CrossFitted, fit
+def has_cascade(definition: Definition) -> bool:
+    """Whether the classifier stands before the model. On `learned` there is nothing behind it."""
+    return definition.cascade is not None and definition.model.provider != "learned"
+
+
+def classifier_file(definition: Definition) -> Path | None:
+    """The saved classifier that deciding uses, if any."""
+    if definition.model.provider == "learned":
+        file = definition.model.id
+    else:
+        file = (definition.cascade and definition.cascade.file) or ""
+    return definition.folder / file if file else None
+
+
+def _source(definition: Definition, services: Services) -> "Source":
+    from faircall.running import fits
 
     if definition.extras:
-        raise InputError(f"{definition.name} has extras, which only a chat model can give.")
-    ignores = "The learned model ignores instructions"
-    if services.teachers is None:
-        classifier = fit(definition, teachers := own_teachers(definition))
-        services.notes.append(f"{ignores}. It was fitted on {len(teachers)} labelled cases.")
-        return LearnedDecider(definition, lambda _: classifier)
-    crossed = CrossFitted(definition, teachers := list(services.teachers()))
-    services.notes.append(
-        f"{ignores}. It learns from {len(teachers)} labelled cases, and each case is held out: "
-        "scored by a fit that saw neither it nor its group."
-    )
-    return LearnedDecider(definition, crossed.classifier_for)
+        raise InputError(f"{definition.name} has extras, which the learned model cannot give.")
+    if file := classifier_file(definition):
+        source = fits.from_file(definition, file)
+    elif services.teachers is None:
+        source = fits.from_all(definition, own_teachers(definition))
+    else:
+        source = fits.from_folds(definition, services.teachers())
+    services.notes.append(" ".join(["The learned model ignores instructions.", *source.notes]))
+    return source

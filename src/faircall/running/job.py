@@ -6,11 +6,14 @@ from pathlib import Path
 
 from faircall.core.case import Case
 from faircall.core.errors import InputError
+from faircall.deciding.learned.teachers import as_background, can_teach, kin
 from faircall.files.audit import audit
 from faircall.files.cases import CaseFile
 from faircall.files.selection import Selection
-from faircall.running.deciders import labelled, own_teachers
+from faircall.running.deciders import classifier_file, labelled, own_teachers
 from faircall.running.decision import Decision
+
+_ENOUGH_TO_LEAD = 100
 
 
 @dataclass
@@ -22,7 +25,8 @@ class Job:
     selection: Selection = field(default_factory=Selection)
     repeat: int = 1
     scored: bool = True
-    """Whether the verdicts are to be measured. If so, the examples' own cases are left out."""
+    """Whether the verdicts are to be measured. If so, cases that the model knows are left out:
+    its examples, and what a saved classifier was fitted on."""
 
     def __post_init__(self) -> None:
         if self.repeat < 1:
@@ -33,7 +37,8 @@ class Job:
             check_names(self.decision)
         examples = self.decision.examples if self.scored else ()
         self._shown = {key for case in examples for key in (case.fingerprint, case.cluster)}
-        self._left_out = 0
+        self._taught = _taught(self.decision) if self.scored else frozenset()
+        self._left_out = self._known = 0
         found = audit(self.decision, self.cases())
         self.count = found.count
         self.follow_ups = found.expects_questions
@@ -42,6 +47,11 @@ class Job:
             self.warnings.append(
                 f"Left out {self._left_out} of the cases: the model sees them, or others of "
                 "their group, as examples."
+            )
+        if self._known:
+            self.warnings.append(
+                f"Left out {self._known} of the cases: the saved classifier was fitted on them, "
+                "or on others of their group. `faircall learn --keep-test` keeps some back."
             )
         if not found.count:
             place = self.file or "the cases given"
@@ -64,10 +74,12 @@ class Job:
         return self.count * self.repeat
 
     def cases(self) -> Iterator[Case]:
-        self._left_out = 0
+        self._left_out = self._known = 0
         for case in filter(self.selection, self.source):
             if self._shown and not self._shown.isdisjoint((case.fingerprint, case.cluster)):
                 self._left_out += 1
+            elif self._taught and not self._taught.isdisjoint(kin(case)):
+                self._known += 1
             else:
                 yield case
 
@@ -78,10 +90,24 @@ class Job:
 
     def teachers(self) -> Sequence[Case]:
         """What the learned model may be fitted on: the definition's cases and these."""
-        from faircall.deciding.learned.fitting import can_teach
 
-        given = labelled(self.source)
+        def usable(cases: Iterable[Case]) -> list[Case]:
+            return [c for c in cases if not (self.selection.split and c.assigned_split == "test")]
+
+        own, given = usable(own_teachers(self.decision)), usable(labelled(self.source))
         # A set of one class, such as harmless traffic, is there to test the model as it stands.
-        pool = [*own_teachers(self.decision), *(given if can_teach(self.decision, given) else ())]
-        unique = {case.fingerprint: case for case in pool}.values()
-        return [c for c in unique if not (self.selection.split and c.assigned_split == "test")]
+        if own and not can_teach(self.decision, given):
+            given = []
+        elif len(given) >= _ENOUGH_TO_LEAD:
+            own = [as_background(case) for case in own]
+        texts = {case.fingerprint for case in given}
+        return [*(case for case in own if case.fingerprint not in texts), *given]
+
+
+def _taught(decision: Decision) -> frozenset[str]:
+    """The hashes of the cases that a saved classifier has seen."""
+    if (file := classifier_file(decision)) is None:
+        return frozenset()
+    from faircall.files.classifiers import read_classifier
+
+    return read_classifier(file, decision).seen

@@ -1,6 +1,7 @@
 """Text as a sparse vector: its meaning, its conversation's meaning, and its spelling."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faircall.core.case import Case
+from faircall.core.definition import Definition
 from faircall.models.embedder import WIDTH, embedder
 
-_DENSE = 2 * WIDTH
+DENSE = 2 * WIDTH
 _BUCKETS = 2**20
 _CONTEXT_WEIGHT = 0.4
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\s*")
@@ -29,13 +31,21 @@ def vector(text: str, context: str = "") -> Vector:
     grams = _character_grams(text)
     weights = np.full(len(grams), max(len(grams), 1) ** -0.5, dtype=np.float32)
     return Vector(
-        np.concatenate([np.arange(_DENSE), _DENSE + grams]),
+        np.concatenate([np.arange(DENSE), DENSE + grams]),
         np.concatenate([embedder()(text), earlier, weights]),
     )
 
 
 remembered_vector = lru_cache(maxsize=20_000)(vector)
-"""For fitting, where each text is met once a fold. Text in production is not kept."""
+"""For fitting, which meets the same texts again and again. Text in production is not kept."""
+
+
+def vectors(
+    definition: Definition, case: Case, make: Callable[[str, str], Vector] = vector
+) -> list[Vector]:
+    """The whole text, and for flags each of its parts too."""
+    parts = pieces(case.text) if definition.shape == "flags" else []
+    return [make(case.text, context_text(case)), *(make(part, "") for part in parts)]
 
 
 def _character_grams(text: str) -> NDArray[np.int64]:

@@ -1,113 +1,136 @@
-"""Fit the classifier, and keep each case away from the classifier that scores it."""
+"""Fit and calibrate the classifier, and keep each case away from the fit that scores it."""
 
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from faircall.core.case import Case, Labels, position
-from faircall.core.definition import ANSWER, ASK, Definition
+from faircall.core.case import Case
+from faircall.core.definition import Definition
 from faircall.core.errors import InputError
-from faircall.deciding.learned.classifier import ANYTHING, Classifier
-from faircall.deciding.learned.features import context_text, pieces, remembered_vector
+from faircall.deciding.learned.cascade import Fit, HeldOut, Tuning
+from faircall.deciding.learned.classifier import ANYTHING, Classifier, Reading, verdict_from
+from faircall.deciding.learned.features import remembered_vector, vectors
+from faircall.deciding.learned.heads import Example, fit_heads
+from faircall.deciding.learned.teachers import (
+    FOLDS,
+    deal,
+    is_background,
+    kin,
+    lesson,
+    outcome,
+    require_teachers,
+    varied,
+)
 
-_FOLDS = 5
-_FEWEST_CASES = 10
+RECIPE = 1
+"""Raise this with any change to how a fit is made, so that cached fits are made again."""
 
-
-def _labels(case: Case) -> Labels:
-    assert case.expected is not None
-    return case.expected if isinstance(case.expected, tuple) else (str(round(case.expected)),)
-
-
-def can_teach(definition: Definition, cases: Sequence[Case]) -> bool:
-    """Whether labelled `cases` are enough, and varied enough, to fit on."""
-    if definition.fires:
-        kinds: set[object] = {bool(definition.fired(_labels(case))) for case in cases}
-    else:
-        kinds = {_labels(case) for case in cases}
-    return len(cases) >= _FEWEST_CASES and len(kinds) > 1
-
-
-def require_teachers(definition: Definition, cases: Sequence[Case]) -> None:
-    if not can_teach(definition, cases):
-        raise InputError(
-            f"The learned model needs at least {_FEWEST_CASES} labelled cases to fit on, with "
-            f"more than one outcome among them; {definition.name} leaves it {len(cases)}. "
-            "Label more cases, or use a chat model such as `--model local`."
-        )
+_BACKGROUND_WEIGHT = 0.2
+Folds = frozenset[int]
 
 
-def fit(definition: Definition, cases: Sequence[Case]) -> Classifier:
-    from scipy.sparse import csr_matrix
-    from sklearn.linear_model import LogisticRegression
-
-    require_teachers(definition, cases)
-    rows = [(remembered_vector(c.text, context_text(c)), _labels(c)) for c in cases]
-    if definition.shape == "flags":
-        # Every part of a clean text is clean. Which part of a flagged text is at fault is unknown.
-        clean = [piece for case in cases if not case.expected for piece in pieces(case.text)]
-        rows += [(remembered_vector(piece), ()) for piece in clean]
-    columns, compact = np.unique(np.concatenate([v.columns for v, _ in rows]), return_inverse=True)
-    starts = np.cumsum([0, *(len(v.columns) for v, _ in rows)])
-    values = np.concatenate([v.values for v, _ in rows]).astype(np.float64)
-    matrix = csr_matrix((values, compact, starts))
-    matrix.eliminate_zeros()
-    targets = _targets(definition, [labels for _, labels in rows])
-    weights = np.zeros((len(columns), len(targets)), dtype=np.float32)
-    bias = np.zeros(len(targets), dtype=np.float32)
-    for index, wanted in enumerate(targets.values()):
-        known = [n for n, value in enumerate(wanted) if value is not None]
-        head = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0)
-        head.fit(matrix[known], [wanted[n] for n in known])
-        weights[:, index], bias[index] = head.coef_[0], head.intercept_[0]
-    return Classifier(tuple(targets), columns, weights, bias)
-
-
-def _targets(definition: Definition, answers: list[Labels]) -> dict[str, list[bool | None]]:
-    """What each head should say of each row; None where the row does not concern it."""
-    names = sorted({name for answer in answers for name in definition.fired(answer)})
-    targets: dict[str, list[bool | None]] = {
-        name: [name in answer for answer in answers] for name in names
-    }
-    if definition.fires:
-        targets[ANYTHING] = [bool(definition.fired(answer)) for answer in answers]
-    if definition.shape == "tools" and (ASK,) in answers and (ANSWER,) in answers:
-        targets[ASK] = [a == (ASK,) if a in ((ASK,), (ANSWER,)) else None for a in answers]
-    return targets
-
-
-class CrossFitted:
-    """Gives each case a classifier fitted on neither it, its duplicates nor its group."""
+class Fitter:
+    """Fits on labelled cases, less some folds. Raises InputError if they cannot teach."""
 
     def __init__(self, definition: Definition, cases: Sequence[Case]) -> None:
         require_teachers(definition, cases)
         self._definition = definition
-        self._cases = cases
-        self._folds = _deal(cases)
-        self._fitted: dict[frozenset[int], Classifier] = {}
+        self._folds = deal(definition, cases)
+        self._dealt = [
+            (
+                self._folds[kin(case)[0]],
+                case,
+                Example(
+                    vectors(definition, case, remembered_vector),
+                    lesson(definition, case),
+                    _BACKGROUND_WEIGHT if is_background(case) else 1.0,
+                ),
+            )
+            for case in cases
+        ]
+        self._trial_fits: dict[Folds, Classifier | None] = {}
+        self._fits: dict[Folds, Fit] = {}
+        self._lock = threading.Lock()
 
-    def classifier_for(self, case: Case) -> Classifier:
-        keys = (case.cluster, case.fingerprint)
-        barred = frozenset(self._folds[key] for key in keys if key in self._folds)
-        if barred not in self._fitted:
-            rest = [c for c in self._cases if self._folds[c.cluster] not in barred]
-            self._fitted[barred] = fit(self._definition, rest)
-        return self._fitted[barred]
+    def fit_for(self, case: Case) -> Fit:
+        """A fit that was neither fitted nor tuned on `case`, its duplicates or its group."""
+        barred = frozenset(self._folds[key] for key in kin(case) if key in self._folds)
+        with self._lock:
+            if barred not in self._fits:
+                self._fits[barred] = self.fit(barred)[0]
+            return self._fits[barred]
+
+    def fit(self, barred: Folds = frozenset()) -> tuple[Fit, list[HeldOut]]:
+        """The fit, and the held-out verdicts that it was tuned on."""
+        definition = self._definition
+        if (classifier := self._heads(barred)) is None:
+            raise InputError(
+                f"The learned model cannot hold out the cases of {definition.name}: without one "
+                "case and its group, only one outcome is left to fit on. Add cases of the rarer "
+                "outcome, in groups of their own, or use a chat model such as `--model local`."
+            )
+        readings = self._held_out(barred)
+        if definition.fires and varied(definition, [case for case, _ in readings]):
+            slope, shift = _calibration(
+                [reading.scores[ANYTHING] for _, reading in readings],
+                [bool(outcome(definition, case)) for case, _ in readings],
+            )
+            gate = classifier.heads.index(ANYTHING)
+            classifier.weights[:, gate] *= slope
+            classifier.bias[gate] = classifier.bias[gate] * slope + shift
+            for _, reading in readings:
+                reading.scores[ANYTHING] = reading.scores[ANYTHING] * slope + shift
+        held = [
+            HeldOut(case, verdict_from(definition, reading.scores), reading.familiarity)
+            for case, reading in readings
+        ]
+        # Files hold half precision, and a saved fit must decide exactly as a fresh one does.
+        weights, bias, subjects = (
+            values.astype(np.float16).astype(np.float32)
+            for values in (classifier.weights, classifier.bias, classifier.subjects)
+        )
+        rounded = replace(classifier, weights=weights, bias=bias, subjects=subjects)
+        return Fit(rounded, Tuning.of(definition, held)), held
+
+    def _heads(self, barred: Folds, *, gate_only: bool = False) -> Classifier | None:
+        rest = [(case, example) for fold, case, example in self._dealt if fold not in barred]
+        if not varied(self._definition, [case for case, _ in rest]):
+            return None
+        return fit_heads(self._definition, [example for _, example in rest], gate_only=gate_only)
+
+    def _held_out(self, barred: Folds) -> list[tuple[Case, Reading]]:
+        readings = []
+        for held in sorted(set(range(FOLDS)) - barred):
+            if (without := barred | {held}) not in self._trial_fits:
+                gate_only = self._definition.shape == "flags"
+                self._trial_fits[without] = self._heads(without, gate_only=gate_only)
+            if (classifier := self._trial_fits[without]) is not None:
+                readings += [
+                    (case, classifier.read(example.parts))
+                    for fold, case, example in self._dealt
+                    if fold == held and not is_background(case)
+                ]
+        return readings
 
 
-def _deal(cases: Iterable[Case]) -> dict[str, int]:
-    """The fold of each group and each text. Groups that share a text share a fold."""
-    parent: dict[str, str] = {}
+def _calibration(scores: list[float], fired: list[bool]) -> tuple[float, float]:
+    """The slope and shift that make the gate's held-out scores into log-odds.
 
-    def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
+    A text scores as its worst part does, which pushes clean texts up; this takes that back.
+    """
+    from scipy.optimize import minimize
 
-    for case in cases:
-        first, second = sorted((root(case.cluster), root(case.fingerprint)))
-        parent[second] = first
-    roots = sorted({root(key) for key in list(parent)}, key=lambda key: position(key, b"fold"))
-    folds = {key: index % _FOLDS for index, key in enumerate(roots)}
-    return {key: folds[root(key)] for key in list(parent)}
+    score, yes = np.array(scores), np.array(fired)
+    # Lean from the cases' own mix, which is seldom that of real traffic, towards an even one.
+    weight = np.where(yes, yes.mean(), 1 - yes.mean()) ** -0.25
+    weight /= weight.mean()
+
+    def cost(line: Sequence[float]) -> float:
+        misfit = np.logaddexp(0, np.where(yes, -1, 1) * (line[0] * score + line[1]))
+        # A few cases should move the gate only a little.
+        return float(weight @ misfit + (line[0] - 1) ** 2 + line[1] ** 2)
+
+    slope, shift = minimize(cost, [1.0, 0.0], bounds=[(0.25, 4), (None, None)]).x
+    return float(slope), float(shift)

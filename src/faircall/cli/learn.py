@@ -1,0 +1,66 @@
+"""faircall learn"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from faircall.cli import options as o
+
+_OUT = "The file to write. Default: NAME.learned.json."
+_LOSS = "The accuracy that a cascade may lose; 0.01 is one point."
+
+
+def command(
+    definition: o.Def,
+    cases: o.CasesFile = None,
+    column: o.Columns = None,
+    out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help=_OUT)] = None,
+    model: o.Model = None,
+    max_loss: Annotated[float | None, Option(metavar="X", help=_LOSS)] = None,
+    keep_test: Annotated[
+        bool, Option("--keep-test", help="Keep the test split back, to evaluate the file on.")
+    ] = False,
+    concurrency: o.Concurrency = None,
+    max_cost: o.MaxCost = None,
+    as_json: o.Json = False,
+) -> None:
+    """Fit the learned classifier and save it. The model labels any unlabelled cases."""
+    import msgspec
+
+    from faircall.cli.output import print_json, say
+    from faircall.files.cases import load_cases
+    from faircall.models.budget import Budget
+    from faircall.report.words import counted, inert, with_interval
+    from faircall.running.learning import learn
+    from faircall.running.runner import Settings
+    from faircall.store.store import Store
+
+    decision = o.decision_from(definition, model)
+    source = load_cases(decision, cases, o.pairs("--column", column))
+    out = out or Path(f"{decision.name}.learned.json")
+    with Store() as store:
+        budget = None if max_cost is None else Budget(max_cost=max_cost)
+        settings = Settings(store, history=False, concurrency=concurrency, budget=budget)
+        found = learn(
+            decision, source, out, settings, max_loss=max_loss, keep_test=keep_test, announce=say
+        )
+    if as_json:
+        print_json(msgspec.to_builtins(found))
+    else:
+        what = " of flagged or not" * (decision.shape == "flags")
+        lines = [
+            f"Saved {out} ({out.stat().st_size / 1000:,.0f} kB), "
+            f"fitted on {counted(found.count, 'case')}.",
+            f"Held-out accuracy{what}: {with_interval(found.accuracy)}",
+            f"Share that a cascade decides locally, at a loss of {found.max_loss:g}: "
+            f"{with_interval(found.local_share)}",
+            *found.notes,
+            f"Use it alone with `model: learned/{out}`, or before a chat model with "
+            f"`cascade: {{file: {out}}}`.",
+        ]
+        print(inert("\n".join(lines)))
+    if found.error_count:
+        say(f"Left out {counted(found.error_count, 'case')} for which the model gave no verdict.")
+        raise typer.Exit(3)
