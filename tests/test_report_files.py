@@ -108,6 +108,16 @@ def test_runs_without_labels_or_without_verdicts_have_reports(document, answer):
     assert "No verdict in one run or both for 1 case" in Path("a.html").read_text("utf-8")
 
 
+def test_a_cascade_s_report_gives_the_share_decided_locally():
+    stages = ["learned", "learned", "learned", "model"]
+    trials = [trial(f"t{n}", ["bug"], ["bug"], decided_by=by) for n, by in enumerate(stages)]
+    run = run_of(TOPIC, trials)
+    assert "Decided locally: 75.0%" in written("a.md", run)
+    page = written("a.html", run)
+    assert "Decided locally: 75.0%" in page
+    assert page.count('"prompt":') == 1  # The classifier was sent none.
+
+
 def test_markdown_gives_the_figures_the_requirements_and_the_mistakes():
     text = written("a.md", topic_run(require={"accuracy": ">= 0.5"}))
     _, rows = tables(text)

@@ -12,6 +12,7 @@ from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
 from faircall.report import findings
+from faircall.report.cascade import cascade_lines
 from faircall.report.findings import signed
 from faircall.report.terminal import headline_names, usage_line
 from faircall.report.words import (
@@ -83,6 +84,8 @@ def _run(run: Run, by: Sequence[str]) -> Iterator[str]:
             for gate in run.gates
         ]
         yield _table(["Requirement", "Required", "Found"], rows)
+    if cascade := cascade_lines(run):
+        yield "\n".join(f"- {line}" for line in cascade)
     if labels := findings.worst_labels(run, _MOST_ROWS):
         names: Sequence[str] = ("precision", "recall", "f1")
         rows = [

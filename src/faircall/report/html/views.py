@@ -10,6 +10,7 @@ from typing import Any
 from faircall.core.answers import number
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
+from faircall.report.cascade import cascade_lines
 from faircall.report.findings import (
     error_lines,
     families,
@@ -46,7 +47,7 @@ def run_tab(run: Run, label: str, by: Sequence[str], allowance: Allowance) -> Ta
         "headlines": headline_names(run),
         "decided": decided,
         "errors": error_lines(run),
-        "cascade": [],
+        "cascade": cascade_lines(run),
         "matrix": _matrix(run),
         "labels": worst_labels(run, _MOST_LABELS),
         "slices": slices if decided else {},
