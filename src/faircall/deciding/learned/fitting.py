@@ -64,6 +64,14 @@ class Fitter:
 
     def fit(self, barred: Folds = frozenset()) -> tuple[Fit, list[HeldOut]]:
         """The fit, and the held-out verdicts that it was tuned on."""
+        import sklearn.linear_model  # noqa: F401 (The limit reaches only loaded libraries.)
+        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+        # The matrices are small, and waiting threads cost more than the work does.
+        with threadpool_limits(1, "blas"):
+            return self._fit(barred)
+
+    def _fit(self, barred: Folds) -> tuple[Fit, list[HeldOut]]:
         definition = self._definition
         if (classifier := self._heads(barred)) is None:
             raise InputError(
