@@ -148,6 +148,13 @@ def test_the_cost_limit_holds(provider):
     assert "$0.001" in run.header.stopped
 
 
+def test_jobs_share_a_cost_limit(provider, cli):
+    provider.respond(lambda seen: Answer(json=rightly(seen), usage=(1000, 500)))
+    models = ("--model", MODEL, "--model", CLAUDE)
+    assert cli("eval", write_job(10), *models, "--batch", "--max-cost", 0.001).status == 3
+    assert 0.001 - 0.0003 < len(provider.requests) * 0.000175 <= 0.001
+
+
 @both
 def test_a_bad_key_stops_the_run_with_one_message(monkeypatch, model):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):

@@ -142,11 +142,16 @@ def test_a_short_run_under_mixed_faults_loses_nothing(limiter):
     assert outcome.seconds < 1.3 * 300 / 50
 
 
+def test_refusals_that_are_slow_to_come_do_not_set_a_crawl():
+    outcome = run(limited(sliding_window(50), latency=1.2, refusal=1.2), 1000)
+    assert outcome.seconds < 2 * 1000 / 50
+
+
 def test_a_limit_by_the_minute_that_names_no_wait_is_sat_out():
     outcome = run(limited(sliding_window(5, 60), headers=()), 1200)
     assert outcome.kinds == {"ok": 1200}
-    assert outcome.seconds < 1.5 * 1200 / 5
-    assert outcome.sent < 1.6 * 1200
+    assert outcome.seconds < 1200 / 5
+    assert outcome.sent < 2 * 1200  # Each minute's end can only be found by running into it.
 
 
 def test_headers_keep_a_run_within_a_token_limit_with_hardly_a_refusal():

@@ -5,6 +5,7 @@ import atexit
 import os
 import threading
 from collections.abc import Coroutine, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -14,9 +15,15 @@ _TIME_TO_TIDY = 3.0
 class _Background:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self.thread = threading.Thread(target=self.loop.run_forever, name="faircall", daemon=True)
+        self.thread = threading.Thread(target=self._run, name="faircall", daemon=True)
         self.thread.start()
         atexit.register(self.close)
+
+    def _run(self) -> None:
+        while True:
+            # These two stop a loop. They also reach whoever waits, if it goes on.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self.loop.run_forever()
 
     def close(self) -> None:
         if self.thread.is_alive():

@@ -103,6 +103,7 @@ class RemoteModel:
         )
 
     async def __call__(self, request: Request) -> Reply:
+        await connections.session()  # Loading the client must not count as the server's time.
         start = self._concurrency or (4 if self.spec.provider == "ollama" else 128)
         pacer = pacer_for(self._limit, start, self._concurrency or WIDEST)
         claim = current_claim.get()
@@ -133,9 +134,8 @@ class RemoteModel:
             # While others get through, a failure is likely bad luck, and trying on delays no one.
             others_succeed = pacer.last_success > first_sent and pacer.in_flight > 0
             spent = failures >= _ATTEMPTS * (2 if others_succeed else 1)
-            spent |= refusals >= (
-                _MOST_REFUSALS if pacer.has_worked or pacer.in_flight else _ATTEMPTS
-            )
+            admits_some = pacer.has_worked or pacer.in_flight > 0
+            spent |= refusals >= (_MOST_REFUSALS if admits_some else _ATTEMPTS)
             wait = error.wait
             if wait is None:
                 doublings = min(refusals, 6) if error.kind == "rate_limit" else min(failures, 4)

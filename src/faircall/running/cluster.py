@@ -6,7 +6,7 @@ the workers. Either way the driver alone records results.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -25,7 +25,7 @@ from faircall.models.model import Model, Wrapper
 from faircall.models.refusals import transient
 from faircall.models.registry import open_model
 from faircall.models.remote import RemoteModel
-from faircall.running.deciders import Services, is_chat, open_decider
+from faircall.running.deciders import Services, classifier_file, has_cascade, is_chat, open_decider
 from faircall.running.job import Job
 from faircall.running.runner import Record, failed, width_for, work_through
 from faircall.running.workers import Workers, connect
@@ -62,7 +62,7 @@ def _reached_through(workers: Workers, model: RemoteModel) -> Model:
 
     async def transport(*arguments: Any) -> Response:
         try:
-            return await workers.run(_post, *arguments, attempts=1)
+            return await workers.run(_post, *arguments, attempts=1, alone=False)
         except DecisionError as error:
             if error.kind != "worker":
                 raise
@@ -84,10 +84,7 @@ class _Embedded(Wrapper):
 async def _spread_cases(
     job: Job, services: Services, workers: Workers, ray: Any, record: Record
 ) -> None:
-    # A classifier is fitted here, from files that the workers may not have. An application's
-    # function is imported there, since what it uses may not travel.
-    decider = await asyncio.to_thread(open_decider, job.decision, services)
-    plan = ray.put(job.decision if job.decision.model.provider == "python" else decider)
+    plan = ray.put(await asyncio.to_thread(_opener, job.decision, services))
     size = max(1, min(_LARGEST_CHUNK, job.planned // (8 * workers.count)))
     width = width_for(job, services.concurrency)
     work = job.work()
@@ -120,6 +117,19 @@ async def _spread_cases(
     await together([feed() for _ in range(workers.count)])
 
 
+def _opener(definition: Definition, services: Services) -> Callable[[], Decider]:
+    """How a worker gets the decider, without the driver's case files."""
+    decider = open_decider(definition, services)  # Also for its errors and notes.
+    learned = definition.model.provider == "learned"
+    if learned and (services.teachers is None or classifier_file(definition)):
+        return lambda: decider
+    # Held-out fits are made as they are needed, and what a function uses may not travel.
+    if services.teachers is None or not (learned or has_cascade(definition)):
+        return lambda: open_decider(definition)
+    teachers = services.teachers()
+    return lambda: open_decider(definition, Services(teachers=lambda: teachers))
+
+
 # What follows runs on the workers.
 
 
@@ -136,8 +146,7 @@ async def _decide(
     state: dict[str, Decider], plan: list[Any], chunk: Chunk, width: int
 ) -> list[tuple[int, Trial]]:
     if "decider" not in state:
-        sent = await plan[0]
-        state["decider"] = open_decider(sent) if isinstance(sent, Definition) else sent
+        state["decider"] = (await plan[0])()
     found: dict[int, Trial] = {}
     await work_through(state["decider"], iter(chunk), min(width, len(chunk)), found.__setitem__)
     return list(found.items())

@@ -92,11 +92,14 @@ class Outbox:
         draft = self._drafts.get(place)
         if (draft and key in draft.attempts) or self._under_way >= self._most_under_way:
             return
-        if self._under_way and not self._budget.has_room(ceiling):
-            return
         if draft and not draft.fits(api.entry(f"{draft.file.name}-{key}", path, body)):
             await self._send(place)
-        await self._budget.hold(ceiling)
+        if not self._under_way:
+            await self._budget.hold(ceiling)
+        elif self._budget.has_room(ceiling):
+            self._budget.commit(ceiling)
+        else:
+            return  # Waiting here would be waiting for ourselves.
         if place not in self._drafts:
             self._drafts[place] = _Draft(api, path, self._ledger.folder / secrets.token_hex(8))
         draft = self._drafts[place]

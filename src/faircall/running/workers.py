@@ -1,8 +1,10 @@
 """Workers on a Ray cluster. They keep no results, so one that dies is simply replaced."""
 
 import asyncio
+import logging
 import os
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -30,12 +32,19 @@ def connect(address: str) -> Any:
             # Ray itself would retry a wrong address for minutes, or start a cluster of its own.
             host, _, port = address.removeprefix("ray://").rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address, log_to_driver=False, logging_level="error")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, OverflowError):
         raise InputError(f'No Ray cluster answers at "{address}". {advice}') from None
     except RuntimeError as error:
         raise InputError(f'The Ray cluster at "{address}" cannot be joined: {error}') from None
+    _keep_off_stdout(sys.modules["ray._private.worker"])
     return ray
+
+
+def _keep_off_stdout(module: Any) -> None:
+    """Ray reports a worker's death on stdout, among our results, and has no setting for that."""
+    if show := getattr(module, "print_to_stdstream", None):
+        module.print_to_stdstream = lambda data, *a, **k: show(data | {"is_err": True}, *a, **k)
 
 
 class _Worker:
@@ -100,11 +109,22 @@ class Workers:
             )
 
     async def run(
-        self, work: Callable[..., Awaitable[T]], *arguments: Any, attempts: int = _ATTEMPTS
+        self,
+        work: Callable[..., Awaitable[T]],
+        *arguments: Any,
+        attempts: int = _ATTEMPTS,
+        alone: bool = True,
     ) -> T:
-        """Await `work(state, *arguments)` on the least busy worker, and on another if it dies."""
+        """Await `work(state, *arguments)` on the least busy worker, and on another if it dies.
+
+        Work that runs `alone` waits for an idle worker, and so cannot die of another's fault.
+        """
         for _ in range(attempts):
             await self.ready()
+            while alone and min(self._load.values()):
+                self._changed.clear()
+                await self._changed.wait()
+                await self.ready()
             worker = min(self._load, key=self._load.__getitem__)
             self._load[worker] += 1
             try:
@@ -119,6 +139,7 @@ class Workers:
             finally:
                 if worker in self._load:
                     self._load[worker] -= 1
+                self._changed.set()
             if isinstance(result, FaircallError):
                 raise result
             return result

@@ -1,0 +1,1 @@
+"""Faircall, its peers and a bare loop, timed against one loopback server."""
