@@ -3,8 +3,9 @@
     pip install gepa
     python -m benchmarks.gepa_peer web-search CASES --model local --calls 500
 
-GEPA keeps its default settings. It rewrites the instructions and each tool's description, learns
-on train and validates on dev. Its best candidate is then compared with the start, on test.
+GEPA keeps its default settings, but for `--minibatch`. It rewrites the instructions and each tool's
+description, learns on train and validates on dev. Its best candidate is then compared with the
+start, on test.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import faircall
 from faircall.core.answers import is_right, shown
 from faircall.core.chat import Message, Request
 from faircall.files.cases import load_cases
+from faircall.files.selection import Selection
 from faircall.models.registry import open_model
 from faircall.running.comparison import compare
 from faircall.running.job import Job
@@ -84,6 +86,7 @@ def main():
     parser.add_argument("cases")
     parser.add_argument("--model", default="local")
     parser.add_argument("--calls", type=int, default=500, help="GEPA's max_metric_calls")
+    parser.add_argument("--minibatch", type=int, default=8, help="cases read for each rewrite")
     parser.add_argument("--writer-tokens", type=int, default=200)
     parser.add_argument("--goal", default="f1")
     arguments = parser.parse_args()
@@ -102,12 +105,14 @@ def main():
         valset=dev,
         adapter=Adapter(decision, store),
         reflection_lm=writer,
+        reflection_minibatch_size=arguments.minibatch,
         max_metric_calls=arguments.calls,
     )
-    before, after = (
-        faircall.evaluate(each, cases, split="test", store=store)
-        for each in (decision, with_texts(decision, result.best_candidate))
-    )
+    before = after = faircall.evaluate(decision, cases, split="test", store=store)
+    if result.best_candidate != seed:
+        # Only whether a call begins is scored, so the embedded model need not finish it.
+        job = Job(with_texts(decision, result.best_candidate), cases, Selection("test"))
+        after = asyncio.run(execute(job, Settings(store, need="outcome")))
     metrics = compare(before, after, metric=arguments.goal).as_dict()["metrics"]
     found = {
         "search_calls": result.total_metric_calls + writer.calls,

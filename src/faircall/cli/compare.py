@@ -39,10 +39,12 @@ def command(
     from faircall.cli.output import print_json
     from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console
-    from faircall.report.exports import export_comparison
+    from faircall.report.exports import COMPARISON_FORMATS, check_target, export_comparison
     from faircall.running.comparison import compare
     from faircall.store.store import Store
 
+    for path in out or ():
+        check_target(path, [Path(before), Path(after)], COMPARISON_FORMATS)
     with Store() as store:
         comparison = compare(*_runs(before, after, definition, store), metric=metric)
         if as_json:

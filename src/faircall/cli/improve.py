@@ -50,12 +50,14 @@ def command(
     from faircall.cli.output import print_json, say
     from faircall.improving.improvement import Improver, Options
     from faircall.improving.saving import check_target
-    from faircall.report.exports import export_comparison
+    from faircall.report import exports
     from faircall.running.handover import check_form, handover
     from faircall.store.store import Store
 
     start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
     check_target(start, out)
+    if report:
+        exports.check_target(report, [cases], exports.COMPARISON_FORMATS)
     if export:
         check_form(start, export)
     with Store() as store:
@@ -80,7 +82,7 @@ def command(
         if not as_json:
             _print(found, out, aside=bool(export))
         if report:
-            export_comparison(found.comparison, report, found.history)
+            exports.export_comparison(found.comparison, report, found.history)
         if found.comparison.errored:
             say(f"{len(found.comparison.errored):,} test cases got no verdict.")
             raise typer.Exit(3)

@@ -13,10 +13,10 @@ from faircall.core.case import Case, Labels
 from faircall.core.chat import Usage
 from faircall.core.errors import DecisionError, InputError, listing, located
 from faircall.core.loop import together
+from faircall.core.policy import Policy
 from faircall.core.verdict import Failure
 from faircall.guard import windows
 from faircall.guard.check import Check, combined
-from faircall.guard.policy import Policy
 from faircall.models.prices import price
 from faircall.models.remote import RemoteModel
 from faircall.running.deciders import Services, open_decider

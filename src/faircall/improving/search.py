@@ -191,6 +191,5 @@ class Search:
             return self.goal.figures(of.decision, of.trials).get(self.goal.metric)
 
         met = len(candidate.trials)
-        self.on_step(
-            Step(self.bench.used, candidate.change, met, value(candidate), value(self.best), fate)
-        )
+        best = value(self.best) if len(self.best.trials) == len(self.dev) else None
+        self.on_step(Step(self.bench.used, candidate.change, met, value(candidate), best, fate))

@@ -3,8 +3,9 @@
 from typing import Any
 
 from faircall.core.answers import wanted_answer
-from faircall.core.case import Answer, Case
-from faircall.core.definition import Definition
+from faircall.core.case import Case
+from faircall.core.errors import InputError
+from faircall.core.policy import Policy
 from faircall.report.words import duration, money
 from faircall.running.run import Run
 
@@ -23,6 +24,10 @@ def cascade_figures(run: Run) -> dict[str, Any] | None:
     from faircall.running.totals import Spread
 
     decision = run.decision
+    try:
+        policy: Policy | None = Policy(decision)
+    except InputError:  # A choice or a scale need not say what to block.
+        policy = None
     local, lost = [], []
     mistaken: dict[bool, list[tuple[Case, bool]]] = {False: [], True: []}
     quick, slow, cost = Spread(), Spread(), Spread()
@@ -36,8 +41,9 @@ def cascade_figures(run: Run) -> dict[str, Any] | None:
         cost.add(None if here else verdict.usage.cost)
         if (wanted := wanted_answer(decision, case, verdict.answer)) is not None:
             lost.append((case, here and is_loss(decision, case, verdict)))
-            if (due := _blocks(decision, wanted)) is not None:
-                mistaken[due].append((case, _blocks(decision, verdict.answer) != due))
+            if policy:
+                due = policy.blocks(wanted)
+                mistaken[due].append((case, policy.blocks(verdict.answer) != due))
     seconds = dollars = None
     if slow.mean is not None:
         # A case that was passed on spent time in the classifier too, which the model alone saves.
@@ -77,19 +83,3 @@ def cascade_lines(run: Run) -> list[str]:
         dollars = figures["cost_saved"]
         lines.append(saved if dollars is None else f"{saved} and {money(dollars)}")
     return lines
-
-
-def _blocks(definition: Definition, answer: Answer) -> bool | None:
-    """Whether the definition's guard blocks `answer`; None if it does not say what to block."""
-    guard = definition.guard
-    if isinstance(answer, tuple):
-        if guard.block is not None:
-            return not set(guard.block).isdisjoint(answer)
-        return bool(definition.fired(answer)) if definition.fires else None
-    if (guard.block, guard.above, guard.below) == (None, None, None):
-        return None
-    return (
-        str(round(answer)) in (guard.block or ())
-        or (guard.above is not None and answer > guard.above)
-        or (guard.below is not None and answer < guard.below)
-    )

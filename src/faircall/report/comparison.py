@@ -7,15 +7,12 @@ from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
 from faircall.report.console import section, styled, table
-from faircall.report.words import counted, duration, figure, money, result, title
+from faircall.report.findings import running_costs, signed
+from faircall.report.words import counted, figure, result, title
 from faircall.running.comparison import Comparison
 from faircall.running.decision import Decision
 
 _COLOURS = {"better": "bold green", "worse": "bold red", "unclear": "bold"}
-
-
-def _signed(value: float | None) -> str:
-    return figure(value) if value is None or value < 0 else f"+{figure(value)}"
 
 
 def print_comparison(
@@ -36,13 +33,10 @@ def print_comparison(
         if ("." in name and name != comparison.metric) or found.before is found.after is None:
             continue
         style = "bold" if name == comparison.metric else ""
-        span = "" if found.low is None else f"{_signed(found.low)} to {_signed(found.high)}"
-        cells = [figure(found.before), figure(found.after), _signed(found.difference), span]
+        span = "" if found.low is None else f"{signed(found.low)} to {signed(found.high)}"
+        cells = [figure(found.before), figure(found.after), signed(found.difference), span]
         rows.append([styled(cell, style) for cell in (title(decision, name), *cells)])
-    rows.append(["Latency", *map(duration, comparison.latency)])
-    rows.append(
-        ["Cost per 1,000", *(money(None if c is None else 1000 * c) for c in comparison.cost)]
-    )
+    rows += [list(row) for row in running_costs(comparison)]
     columns = ["", "Before", "After", "Difference", "95% interval"]
     section(console, "", table(columns, rows, numbers=range(1, 5)))
     for kind in ("broken", "fixed"):

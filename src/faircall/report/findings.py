@@ -1,11 +1,11 @@
-"""What the written reports say of a run, whatever their format."""
+"""What the reports say of a run, whatever their format."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from faircall.report.terminal import headline_names
 from faircall.report.words import counted, duration, figure, money
 from faircall.running.run import Run
+from faircall.running.runner import HEADLINES, NOT_RUN
 
 if TYPE_CHECKING:
     from faircall.running.comparison import Change, Comparison
@@ -15,6 +15,12 @@ class Standing(NamedTuple):
     tone: str
     """"good", "bad", "warn", or "plain" where nothing was required."""
     text: str
+
+
+def headline_names(run: Run) -> Sequence[str]:
+    if run.quality.baseline_answer is not None or run.error_count == run.count:
+        return HEADLINES[run.decision.shape]
+    return [name for name in ("mean", "call_rate", "flag_rate") if name in run.metrics]
 
 
 def standing(run: Run) -> Standing:
@@ -35,8 +41,9 @@ def error_lines(run: Run) -> list[str]:
     kinds = dict(run.totals.error_kinds)
     for trial in run.having("error"):
         assert trial.error is not None
-        if count := kinds.pop(trial.error.kind, 0):
-            lines.append(f"{count:,} {trial.error.kind}: {trial.error.message}")
+        error, count = trial.error, kinds.pop(trial.error.kind, 0)
+        if count and error.kind != NOT_RUN and error.message != run.header.stopped:
+            lines.append(f"{count:,} {error.kind}, such as {trial.case.id}: {error.message}")
         if not kinds:
             break
     if unreached := run.missing_count - run.error_count:

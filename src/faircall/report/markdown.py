@@ -13,8 +13,8 @@ from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
 from faircall.report import findings
 from faircall.report.cascade import cascade_lines
-from faircall.report.findings import signed
-from faircall.report.terminal import headline_names, usage_line
+from faircall.report.findings import headline_names, signed
+from faircall.report.terminal import usage_line
 from faircall.report.words import (
     counted,
     duration,

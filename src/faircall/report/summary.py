@@ -7,6 +7,7 @@ import msgspec
 
 from faircall.core.answers import written
 from faircall.core.verdict import Trial, Verdict
+from faircall.report.cascade import cascade_figures
 from faircall.running.decision import Decision
 from faircall.running.run import Run
 
@@ -46,6 +47,8 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
         "stopped": header.stopped,
         **header.attachments,
     }
+    if cascade := cascade_figures(run):
+        found["cascade"] = cascade
     if by:
         found["slices"] = {
             field: {value: _slice(part) for value, part in run.slices(field).items()}

@@ -9,7 +9,9 @@ from rich.text import Text
 
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
+from faircall.report.cascade import cascade_lines
 from faircall.report.console import section, styled, table
+from faircall.report.findings import error_lines, families, headline_names, worst_labels
 from faircall.report.words import (
     counted,
     duration,
@@ -21,7 +23,7 @@ from faircall.report.words import (
     with_interval,
 )
 from faircall.running.run import Run
-from faircall.running.runner import HEADLINES, NOT_RUN
+from faircall.running.runner import HEADLINES
 
 Rows = list[list[str | Text]]
 
@@ -51,6 +53,8 @@ def print_run(
         _labels(console, run)
         for field in by:
             _slices(console, run, field)
+        if cascade := cascade_lines(run):
+            section(console, "Cascade", *map(styled, cascade))
         _unstable(console, run, mistakes)
         _mistakes(console, run, mistakes)
         section(console, "", styled(usage_line(run), "dim"))
@@ -106,11 +110,8 @@ def _cell_style(count: int, on_diagonal: bool) -> str:
 
 def _labels(console: Console, run: Run) -> None:
     counts, metrics = run.quality.label_counts, run.metrics
-    if len(counts) < 2 or not run.quality.confusion:
+    if not (labels := worst_labels(run, _MOST_LABELS)):
         return
-    labels = list(counts)
-    if len(labels) > _MOST_LABELS:
-        labels = sorted(labels, key=lambda x: -(counts[x].fp + counts[x].fn))[:_MOST_LABELS]
     rows: Rows = [
         [
             label,
@@ -140,12 +141,6 @@ def _slices(console: Console, run: Run, field: str) -> None:
     ]
     columns = [field, "Cases", "Errors", *(title(run.decision, name) for name in names)]
     section(console, f"By {field}", table(columns, rows, numbers=[1, 2]))
-
-
-def headline_names(run: Run) -> Sequence[str]:
-    if run.quality.baseline_answer is not None or run.error_count == run.count:
-        return HEADLINES[run.decision.shape]
-    return [name for name in ("mean", "call_rate", "flag_rate") if name in run.metrics]
 
 
 def _unstable(console: Console, run: Run, limit: int) -> None:
@@ -195,18 +190,7 @@ def usage_line(run: Run) -> str:
 def _errors(console: Console, run: Run) -> None:
     if not run.missing_count:
         return
-    lines: list[Text] = []
-    kinds = dict(run.totals.error_kinds)
-    if run.header.stopped:
-        lines.append(styled(f"The run stopped. {run.header.stopped}"))
-    for trial in run.having("error"):
-        assert trial.error is not None
-        count = kinds.pop(trial.error.kind, 0)
-        if count and trial.error.kind != NOT_RUN and trial.error.message != run.header.stopped:
-            example = f"{count:,} {trial.error.kind}, such as {trial.case.id}: "
-            lines.append(styled(example + trial.error.message))
-        if not kinds:
-            break
+    lines = [styled(line) for line in error_lines(run)]
     lines.append(styled("Run the same command again to retry only these.", "dim"))
     total = run.count - run.error_count + run.missing_count
     console.print()
@@ -218,10 +202,8 @@ def _errors(console: Console, run: Run) -> None:
 
 def print_grid(console: Console, runs: Sequence[Run]) -> None:
     """One table of quality, latency and cost; a table for each shape, if they differ."""
-    families: dict[tuple[str, ...], list[Run]] = {}
-    for run in runs:
-        families.setdefault(tuple(headline_names(run)[:3]), []).append(run)
-    for names, members in families.items():
+    for names, numbered in families(runs).items():
+        members = [run for _, run in numbered]
         rows: Rows = []
         for run in members:
             cost = run.totals.cost_per_case

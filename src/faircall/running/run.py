@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from faircall.core.answers import number, written
+from faircall.core.answers import folded, number, written
 from faircall.core.case import Case
 from faircall.core.errors import InputError
 from faircall.core.verdict import Trial
@@ -158,7 +158,8 @@ class Run:
         if values <= {None}:
             raise InputError(f'No case has a field "{field}" to slice by.')
         numbers = {value: number(value) for value in values if value is not None}
-        names = {value: str(value) for value in numbers}
+        spellings = {folded(value): value for value in sorted(numbers)}
+        names = {value: spellings[folded(value)] for value in numbers}
         order: dict[str, Any] = {}
         if None not in numbers.values():
             whole = len({round(n or 0) for n in numbers.values()}) > 2 or len(numbers) > 12

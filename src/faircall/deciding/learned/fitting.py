@@ -65,7 +65,7 @@ class Fitter:
     def fit(self, barred: Folds = frozenset()) -> tuple[Fit, list[HeldOut]]:
         """The fit, and the held-out verdicts that it was tuned on."""
         import sklearn.linear_model  # noqa: F401 (The limit reaches only loaded libraries.)
-        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+        from threadpoolctl import threadpool_limits
 
         # The matrices are small, and waiting threads cost more than the work does.
         with threadpool_limits(1, "blas"):

@@ -14,6 +14,7 @@ from faircall.report.cascade import cascade_lines
 from faircall.report.findings import (
     error_lines,
     families,
+    headline_names,
     running_costs,
     search_line,
     standing,
@@ -22,7 +23,7 @@ from faircall.report.findings import (
 from faircall.report.html import charts
 from faircall.report.html.cases import Allowance, changed_cases, run_cases
 from faircall.report.html.diff import side_by_side
-from faircall.report.terminal import headline_names, usage_line
+from faircall.report.terminal import usage_line
 from faircall.running.comparison import Comparison, lower_is_better
 from faircall.running.run import Run
 from faircall.running.totals import Totals

@@ -1,7 +1,7 @@
 """Which labels block."""
 
-from faircall.core.case import Labels
-from faircall.core.definition import ANSWER, ASK, Definition
+from faircall.core.case import Answer, Labels
+from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Verdict
 
@@ -13,16 +13,22 @@ class Policy:
         self._definition = definition
         self.blocking = frozenset(_blocking(definition))
 
+    def blocks(self, answer: Answer) -> bool:
+        return bool(self._among(answer if isinstance(answer, tuple) else (str(round(answer)),)))
+
     def triggered(self, verdict: Verdict) -> Labels:
         """What blocks among a model's labels. Patterns are matched apart, on the uncut text."""
-        definition = self._definition
-        if definition.shape == "tools" and definition.guard.block is None:
-            # A case may bring tools that the definition does not have.
-            return tuple(label for label in verdict.labels if label not in (ASK, ANSWER))
-        found = tuple(x for x in verdict.labels if x in self.blocking)
+        definition, found = self._definition, self._among(verdict.labels)
         if definition.shape == "scale":
             return (definition.name,) if found else ()
         return tuple(label for label in found if label not in definition.patterns)
+
+    def _among(self, labels: Labels) -> Labels:
+        definition = self._definition
+        if definition.shape == "tools" and definition.guard.block is None:
+            # A case may bring tools that the definition does not have.
+            return definition.fired(labels)
+        return tuple(label for label in labels if label in self.blocking)
 
 
 def _blocking(definition: Definition) -> list[str]:
