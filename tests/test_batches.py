@@ -86,6 +86,12 @@ def test_a_lasting_failure_is_that_cases_error_until_the_next_run(provider, batc
     assert batches.sizes[3:] == [4]
 
 
+def test_a_batch_cannot_meet_a_requirement_on_latency(cli):
+    command = ("eval", write_job(3, require={"max_latency": "<= 1"}), "--batch")
+    assert cli(*command, "--out", "a.html", "--out", "a.md", "--out", "a.xml").status == 1
+    assert cli(*command, "--json").json["average_latency"] is None
+
+
 def test_repeats_are_separate_samples_and_no_cache_asks_anew(batches):
     assert evaluate(MODEL, 2, repeat=3).exact_match_count == 6
     assert evaluate(MODEL, 2, cache=False).exact_match_count == 2

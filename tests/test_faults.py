@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 import faircall
 from faircall.core.chat import Usage
 from faircall.core.definition import ModelSpec
+from faircall.core.loop import wait_for
 from faircall.models.prices import price
 from tests.fake import Answer
 from tests.numbered import cases, number, rightly, start, until, write_job
@@ -120,9 +121,12 @@ def test_a_dry_run_calls_nothing_and_is_near_the_bill(provider, cli):
     assert (after["calls"], after["cached_count"], after["cost"]) == (0, 20, 0)
 
 
-def test_a_function_that_exits_does_not_hang_the_caller():
+def test_an_exit_on_the_background_loop_does_not_hang_its_callers():
+    async def leave():
+        sys.exit(1)
+
     with pytest.raises(SystemExit):
-        faircall.evaluate(faircall.load(JUDGE | {"model": lambda text: sys.exit(1)}), cases(1))
+        wait_for(leave())
     assert faircall.load(JUDGE | {"model": lambda text: 3}).decide("Fine.").score == 3
 
 

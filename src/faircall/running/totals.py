@@ -64,7 +64,9 @@ class Totals:
             self._untallied.append(trial)
             if len(self._untallied) >= 256:
                 self._tallied()
-            self.latency.add(verdict.latency)
+            # A reply from a batch was not timed, which is not to say that it took no time.
+            untimed = not verdict.latency and verdict.usage.input_tokens is not None
+            self.latency.add(None if untimed else verdict.latency)
             self.prompt_tokens.add(verdict.usage.input_tokens)
             self.cost.add(verdict.usage.cost)
             self.cached += verdict.cached
@@ -86,7 +88,8 @@ class Totals:
     @property
     def cost_per_case(self) -> float | None:
         """What a verdict cost when it was made, cached or not; None if any has no price."""
-        return self.cost.mean if self.cost.count == self.latency.count else None
+        verdicts = self.outcomes.total() - self.outcomes["error"]
+        return self.cost.mean if self.cost.count == verdicts else None
 
     @cached_property
     def quality(self) -> "Quality":
