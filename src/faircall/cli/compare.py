@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,7 +52,7 @@ def command(
             print_sentence(console, comparison)
         for path in out or ():
             export_comparison(comparison, path)
-    raise typer.Exit(3 if comparison.errored else 0)
+    raise SystemExit(3 if comparison.errored else 0)
 
 
 def _runs(before: str, after: str, definition: str | None, store: "Store") -> "list[Run]":

@@ -3,8 +3,6 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 from faircall.cli import options as o
 from faircall.cli.engines import Batch, Ray, engine_for
 from faircall.core.errors import DecisionError, InputError
@@ -77,7 +75,7 @@ def command(
                 raise DecisionError(trial.error.kind, trial.error.message)
     if run.error_count:
         say(f"No verdict for {run.error_count:,} of {run.count:,}. {run.header.stopped or ''}")
-        raise typer.Exit(3)
+        raise SystemExit(3)
 
 
 def _from_stdin(decision: "Decision") -> dict[str, Any]:

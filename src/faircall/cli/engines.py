@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from faircall.cli.parameters import Option
 
 if TYPE_CHECKING:
     from faircall.running.runner import Engine

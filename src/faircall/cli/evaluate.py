@@ -5,12 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Option
-
 from faircall.cli import options as o
 from faircall.cli.compare import Metric
 from faircall.cli.engines import Batch, Ray, engine_for
+from faircall.cli.parameters import Option
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -91,7 +89,7 @@ def command(
         for path in out or ():
             export(runs, path, by)
         regressed = any(comparison.verdict == "worse" for comparison in comparisons)
-        raise typer.Exit(exit_status(runs) or int(regressed))
+        raise SystemExit(exit_status(runs) or int(regressed))
 
 
 def _baseline(reference: str, job: "Job", store: "Store") -> "Run":
@@ -165,7 +163,7 @@ def _run(jobs: "list[Job]", settings: "Settings") -> "list[Run]":
             return wait_for(execute_all(jobs, replace(settings, on_trial=step)))
     except KeyboardInterrupt:
         say("Interrupted. The replies so far are kept: the same command finishes the run.")
-        raise typer.Exit(130) from None
+        raise SystemExit(130) from None
 
 
 def _estimate(jobs: "list[Job]", settings: "Settings", *, batch: bool, as_json: bool) -> None:

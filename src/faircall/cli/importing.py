@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Argument, Option
 
 _FILE = "A Likert template, the web-search tool's prompts CSV, or GOV.UK Chat's prompt YAML."
 _SCHEMA = "A Likert template's function schema, as JSON or Python."

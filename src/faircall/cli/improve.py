@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Option
 from faircall.core.errors import DecisionError
 
 if TYPE_CHECKING:
@@ -85,7 +83,7 @@ def command(
             exports.export_comparison(found.comparison, report, found.history)
         if found.comparison.errored:
             say(f"{len(found.comparison.errored):,} test cases got no verdict.")
-            raise typer.Exit(3)
+            raise SystemExit(3)
 
 
 def _search(improver: "Improver", out: Path) -> "Improvement":
@@ -117,7 +115,7 @@ def _search(improver: "Improver", out: Path) -> "Improvement":
         keep_best()
         say(f"The search stopped. {stop}".strip())
         say(f"The best so far is in {out}, untested. The same command resumes from the cache.")
-        raise typer.Exit(3 if isinstance(stop, DecisionError) else 130) from None
+        raise SystemExit(3 if isinstance(stop, DecisionError) else 130) from None
 
 
 def _print(found: "Improvement", out: Path, *, aside: bool) -> None:

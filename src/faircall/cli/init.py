@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 from faircall.cli.options import Json
+from faircall.cli.parameters import Argument
 
 
 def command(

@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Option
 
 _OUT = "The file to write. Default: NAME.learned.json."
 _LOSS = "The accuracy that a cascade may lose; 0.01 is one point."
@@ -63,4 +61,4 @@ def command(
         print(inert("\n".join(lines)))
     if found.error_count:
         say(f"Left out {counted(found.error_count, 'case')} for which the model gave no verdict.")
-        raise typer.Exit(3)
+        raise SystemExit(3)

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
-
 from faircall.cli import options as o
 from faircall.cli.engines import Batch, Ray, engine_for
+from faircall.cli.parameters import Argument, Option
 
 if TYPE_CHECKING:
     from faircall.mine import Mined
@@ -76,7 +74,7 @@ def command(
             )
         except KeyboardInterrupt:
             say(f"Interrupted, with {out} as it was. The same command reuses the replies so far.")
-            raise typer.Exit(130) from None
+            raise SystemExit(130) from None
     for each in mined.unreadable[:show]:
         say(f"Warning: {each.place}: {each.message}.")
     if mined.unreadable_count > show:
@@ -87,7 +85,7 @@ def command(
         print_json(msgspec.to_builtins(mined))
     else:
         _print(mined, show)
-    raise typer.Exit(3 if mined.errors else 0)
+    raise SystemExit(3 if mined.errors else 0)
 
 
 def _print(mined: "Mined", show: int) -> None:

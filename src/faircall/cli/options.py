@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
+from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:

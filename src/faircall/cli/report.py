@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
 
 _RUNS = "Run ids, or last, last~1 and so on. Several make a grid. Default: last."

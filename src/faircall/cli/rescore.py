@@ -2,10 +2,8 @@
 
 from typing import Annotated
 
-import typer
-from typer import Argument
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Argument
 
 
 def command(
@@ -38,4 +36,4 @@ def command(
             print_runs(runs, by or [], mistakes)
         for path in out or ():
             export(runs, path, by or [])
-        raise typer.Exit(exit_status(runs))
+        raise SystemExit(exit_status(runs))

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Option
 
 _RUN = "Show the verdicts of this run. Default: the definition's latest."
 
@@ -16,7 +15,7 @@ def command(
     run: Annotated[str | None, Option("--run", metavar="RUN", help=_RUN)] = None,
     port: Annotated[
         int,
-        Option(min=0, max=65535, metavar="N", help="Default: any free one.", show_default=False),
+        Option(min=0, max=65535, metavar="N", help="Default: any free one."),
     ] = 0,
     no_open: Annotated[bool, Option("--no-open", help="Only print the page's address.")] = False,
 ) -> None:

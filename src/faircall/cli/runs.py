@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from faircall.cli.options import Json
+from faircall.cli.parameters import Option
 
 
 def command(

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from faircall.cli.parameters import Option
 
 
 def command(

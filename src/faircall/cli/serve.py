@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
 from faircall.cli import options as o
+from faircall.cli.parameters import Argument, Option
 
 _UPSTREAM = "Proxy chat completions to this provider (openai), model (local) or API address."
 _TRUST = "Leave system, assistant or tool turns, or schemas, unchecked."

@@ -73,5 +73,9 @@ class Tally:
     def sample(self) -> Sample:
         group = np.unique(np.array(self._group), return_inverse=True)[1]
         _, case, repeats = np.unique(np.array(self._case), return_inverse=True, return_counts=True)
-        cell = np.array(self._cell, dtype=np.intp)
-        return Sample(list(self._cells), cell, group, 1 / repeats[case])
+        # In a fixed order, since the last digits of a sum depend on it.
+        cells = sorted(self._cells, key=repr)
+        renumbered = np.argsort([self._cells[cell] for cell in cells])
+        return Sample(
+            cells, renumbered[np.array(self._cell, dtype=np.intp)], group, 1 / repeats[case]
+        )

@@ -20,8 +20,6 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE TABLE replies (key TEXT PRIMARY KEY, verdict TEXT NOT NULL)",
         "CREATE TABLE batches (key TEXT PRIMARY KEY, state TEXT NOT NULL)",
-    ),
-    (
         """CREATE TABLE batch_requests (
             key TEXT PRIMARY KEY,
             job TEXT NOT NULL,
