@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import click
 
@@ -57,6 +57,8 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
     required = parameter.default is parameter.empty
     settings: dict[str, Any] = {"required": required, "metavar": marker.metavar}
     settings["type"] = click.Path(path_type=Path, readable=False) if kind is Path else kind
+    if get_origin(kind) is Literal:
+        settings["type"] = click.Choice(get_args(kind))
     if many:
         settings["callback"] = lambda _context, _parameter, values: list(values) or None
     elif not required:
