@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -21,6 +22,7 @@ import faircall
 from faircall.core.chat import Usage
 from faircall.core.definition import ModelSpec
 from faircall.core.loop import wait_for
+from faircall.models import lifeline, remote
 from faircall.models.prices import price
 from tests.fake import Answer
 from tests.numbered import cases, number, rightly, start, until, write_job
@@ -74,6 +76,18 @@ def test_a_hopeless_run_stops_at_once_and_can_be_finished(provider, cli, answer,
     provider.respond(rightly)
     finished = cli(*command, "--json").json
     assert (finished["exact_match_count"], finished["calls"]) == (10, 8)
+
+
+def test_a_probe_tells_a_slow_server_from_one_that_only_accepts_connections(provider, monkeypatch):
+    for module in (lifeline, remote):
+        monkeypatch.setattr(module, "QUIET", 0.1)
+    monkeypatch.setattr(lifeline, "_PATIENCE", 1)
+    provider.respond(lambda seen: Answer(json=rightly(seen), delay=1.3))
+    judge = faircall.load(JUDGE | {"model": "ollama/small"})
+    assert faircall.evaluate(judge, cases(1)).exact_match_count == 1
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        monkeypatch.setenv("OLLAMA_BASE_URL", f"http://127.0.0.1:{mute.getsockname()[1]}")
+        assert faircall.evaluate(judge, cases(1)).errors[0].error.kind == "unreachable"
 
 
 def test_a_request_too_large_for_the_limit_fails_alone(provider):

@@ -40,7 +40,7 @@ class Outcome:
     kinds: Counter = field(default_factory=Counter)
 
 
-def run(server, count, models=({},)):
+def run(server, count, models=({},), probe=None):
     """Makes `count` calls as a run does, where `server(elapsed)` answers each attempt."""
     outcome = Outcome()
     random.seed(0)
@@ -53,7 +53,7 @@ def run(server, count, models=({},)):
             return await server(now() - began)
 
         specs = [ModelSpec(name="openai/gpt-6-luna", **settings) for settings in models]
-        opened = [RemoteModel(spec).through(transport) for spec in specs]
+        opened = [RemoteModel(spec).through(transport, probe) for spec in specs]
 
         async def worker():
             for index in work:
@@ -259,6 +259,27 @@ def test_a_dead_endpoint_ends_one_call_within_thirty_seconds(death):
     outcome = run(lambda _: DEATHS[death](), 1)
     assert not outcome.kinds["ok"]
     assert outcome.seconds < 30
+
+
+THINKS = ({"reasoning_effort": "high"},)
+
+
+@pytest.mark.parametrize(("lives", "count"), [(0, 1), (0, 100_000), (1, 100_000)])
+def test_silence_ends_a_run_on_a_reasoning_model_within_thirty_seconds(lives, count):
+    silent = DEATHS["silent"]
+    outcome = run(lambda at: answer(200, 0.3) if at < lives else silent(), count, THINKS, silent)
+    assert outcome.kinds["unreachable"]
+    assert outcome.seconds < lives + 30
+
+
+def test_a_model_that_thinks_for_minutes_is_waited_for_while_its_server_answers_probes():
+    probes = []
+
+    async def probe():
+        probes.append(await answer(404, 0.1))
+
+    outcome = run(lambda _: answer(200, 170), 100, THINKS, probe)
+    assert (outcome.kinds, outcome.sent, len(probes)) == ({"ok": 100}, 100, 170 // 15)
 
 
 @pytest.mark.parametrize("death", ["refused", "500"])

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -51,6 +52,16 @@ async def post(url: str, headers: dict[str, str], proxy: str | None, data: bytes
     except aiohttp.ClientError as error:
         raise broken(error, proxy) from None
     return Response(response.status, response.headers, bytes(body), time.perf_counter() - started)
+
+
+async def knock(url: str, headers: dict[str, str], proxy: str | None) -> None:
+    """Wait for any response to a GET, or any failure: the calls will meet that for themselves."""
+    import aiohttp
+
+    # Not from the pool, where it could queue behind the calls that it is asking about.
+    with suppress(aiohttp.ClientError):
+        async with aiohttp.request("GET", url, headers=headers, proxy=proxy, allow_redirects=False):
+            return
 
 
 def broken(error: Exception, proxy: str | None) -> ProviderError:

@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from faircall.core.errors import DecisionError
+from faircall.models.lifeline import Lifeline
 from faircall.models.quota import Quota
 from faircall.models.rate import Rate
 
@@ -44,6 +45,7 @@ class Pacer:
         self.in_flight = 0
         self.last_success = _NEVER
         self.last_heard: float | None = None
+        self.lifeline = Lifeline()
 
     async def acquire(self, first_sent: float | None = None) -> Ticket:
         """Wait for a turn. A retry says when its request was first sent, and goes ahead."""

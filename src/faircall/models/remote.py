@@ -17,6 +17,7 @@ from faircall.models.budget import current_claim
 from faircall.models.connections import Response, Transport
 from faircall.models.dialect import Dialect
 from faircall.models.endpoints import Endpoint, base_url, endpoint
+from faircall.models.lifeline import QUIET, Probe
 from faircall.models.pacing import WIDEST, Pacer, Ticket, pacer_for
 from faircall.models.prices import price
 from faircall.models.quota import scarce_quota
@@ -37,12 +38,16 @@ class RemoteModel:
         self.dialect = Dialect(spec)
         self._concurrency = concurrency
         self._transport: Transport = connections.post
+        self._probe: Probe | None = self._knock
 
-    def through(self, transport: Transport) -> Self:
+    def through(self, transport: Transport, probe: Probe | None = None) -> Self:
         """The same model, with the same pacing, reached another way."""
         twin = copy.copy(self)
-        twin._transport = transport
+        twin._transport, twin._probe = transport, probe
         return twin
+
+    async def _knock(self) -> None:
+        await connections.knock(self.endpoint.url + "/models", self.endpoint.headers, self.proxy)
 
     @cached_property
     def identity(self) -> str:
@@ -158,6 +163,7 @@ class RemoteModel:
         url, deadline = self.endpoint.url + self.path(request), self.deadline(request)
         loop = asyncio.get_running_loop()
         expects_speed = not self.spec.timeout and deadline <= _USUAL_DEADLINE
+        probe = None if self.spec.timeout or expects_speed else self._probe
         since = since if pacer.last_heard is None else ticket.sent
         silent = False
 
@@ -166,7 +172,18 @@ class RemoteModel:
             if silent := expects_speed and pacer.is_silent(ticket):
                 limit.reschedule(0)
 
-        watch = loop.call_at(since + _LONGEST_SILENCE, check)
+        async def listen(probe: Probe) -> None:
+            nonlocal silent
+            await asyncio.sleep(since + QUIET - loop.time())
+            await pacer.lifeline.lost(probe)
+            if silent := not limit.expired():
+                limit.reschedule(0)
+
+        watch = (
+            loop.create_task(listen(probe))
+            if probe
+            else loop.call_at(since + _LONGEST_SILENCE, check)
+        )
         try:
             async with asyncio.timeout(deadline) as limit:
                 data = msgspec.json.encode(body)
@@ -177,6 +194,7 @@ class RemoteModel:
         finally:
             watch.cancel()
         pacer.last_heard = loop.time()
+        pacer.lifeline.heard()
         reply = self.read(request, response)
         sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
         quota = scarce_quota(response.headers, sent, received, below=2 * pacer.in_flight + 1)
