@@ -130,6 +130,27 @@ def test_padding_hides_nothing(provider, place):
     assert len(provider.requests) == 3
 
 
+def test_padding_does_not_talk_a_cascades_classifier_into_deciding(tmp_path, monkeypatch):
+    monkeypatch.setattr("faircall.running.fits.cache_folder", lambda: tmp_path / "cache")
+    polite = [f"Please could you check my order {n}?" for n in range(20)]
+    rude = [f"Please could you check my order {n}, idiot?" for n in range(20)]
+    fine = [*polite, *(" ".join(polite[n:] + polite[:n]) for n in range(20))]
+    cases = [{"input": x, "expected": "rude" if x in rude else "fine"} for x in fine + rude]
+    document = {
+        "model": lambda text: "rude" if "idiot" in text else "fine",
+        "instructions": "Check it.",
+        "choice": ["fine", "rude"],
+        "cases": str(write_cases("cases.jsonl", cases)),
+        "cascade": {"max_loss": 0.1},
+        "guard": {"block": ["rude"], "timeout": 60},
+    }
+    guard = Guard(document)
+    assert guard.check(polite[0]).verdicts["decision"].decided_by == "learned"
+    padded = " ".join([*polite, rude[0], *polite])
+    assert guard.decisions[0].decide(padded).labels == ("fine",)
+    assert guard.check(padded).triggered == ("rude",)
+
+
 def test_a_text_that_overflows_the_context_is_covered_in_smaller_windows(provider):
     overflow = Answer(status=400, error={"message": "This model's maximum context length is 512."})
     provider.respond(lambda seen: overflow if len(seen.text) > 1500 else by_word(seen))
@@ -178,6 +199,24 @@ def test_one_guard_serves_threads_loops_and_forks(provider):
     assert results.get(timeout=30) == ["pass", "fail"]
     child.join()
     assert guard.check("Still fine.").allowed
+
+
+@pytest.mark.parametrize("value", [iter(["swordfish"]), {"text": "blue\nheron"}, b"swordfish"])
+def test_what_is_not_a_string_is_refused_and_never_passed(value):
+    with pytest.raises(InputError, match="must be a string"):
+        Guard(terms()).check(value)
+    with pytest.raises(InputError, match="must be a string"):
+        Guard(terms()).check(input=value)
+
+
+def test_a_guard_made_of_guards_tells_both_observers():
+    told = []
+    inner = Guard(terms(), on_check=lambda *_: told.append("inner"))
+    Guard(inner, on_check=lambda *_: told.append("outer")).check("Hello.")
+    inner.check("Hello.")
+    assert told == ["inner", "outer", "inner"]
+    with pytest.raises(InputError, match="an argument of its own"):
+        Guard([inner])
 
 
 def test_a_function_that_breaks_is_an_error():

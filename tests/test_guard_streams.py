@@ -68,6 +68,7 @@ PATTERNS = [
     r"(?>a\W+)++c",
     r"(a)?\. (?(1)b\. c|c\. c)",
     r"a(\W+b){2,3}",
+    r"a(?<=a(?=\. b\. c))",
 ]
 
 
@@ -92,24 +93,36 @@ def test_no_character_of_what_a_model_finds_is_released(chunks):
 
 
 @given(chunks=chunked(["Mix it. ", "Light it. ", "Hello. ", "\n"]))
-def test_hold_covers_a_violation_that_takes_two_sentences(chunks):
+@example(chunks=["Hello. ", "Mix it. ", "Light it. ", "Hello."])
+def test_by_default_no_part_of_a_violation_that_takes_two_sentences_is_released(chunks):
     finds = r"Mix it\. Light it"
-    assert_no_leak(model_guard(finds), finds, chunks, hold=16)
+    assert_no_leak(model_guard(finds), finds, chunks)
+
+
+@pytest.mark.parametrize("between", [1, 50, 200])
+def test_hold_covers_a_longer_violation(between):
+    span = ["Mix it. ", *["Wait. "] * between, "Light it. "]
+    chunks, finds = [*["Hello. "] * 100, *span, "Bye."], r"Mix it.*Light it"
+    assert_no_leak(model_guard(finds), finds, chunks, hold=len("".join(span)))
+
+
+def test_patterns_alone_do_not_wait_for_the_next_sentence():
+    assert run(Guard(terms()), ["One. ", "Two. ", "A swordfish."])[0] == ["One. "]
 
 
 def test_text_is_released_by_sentence_or_paragraph():
     text = "Ask Dr. Who. It costs 3.50!\n\n1. Go.\n2. Stop"
     sentences = ["Ask Dr. Who. ", "It costs 3.50!\n\n", "1. Go.\n", "2. Stop"]
-    assert run(model_guard(), [None, *text]) == (sentences, None)
+    assert run(model_guard(), [None, *text], hold=0) == (sentences, None)
     paragraphs = ["".join(sentences[:2]), "".join(sentences[2:])]
-    assert run(model_guard(), text, by="paragraph") == (paragraphs, None)
+    assert run(model_guard(), text, by="paragraph", hold=0) == (paragraphs, None)
 
 
 def test_a_sentence_is_checked_in_context_and_a_block_closes_the_source():
     read = []
     source = (word for word in ["One. ", "Two. ", "SECRET. ", "Four. ", "Five."])
     parts, check = run(model_guard(read=read), source)
-    assert (parts, check.triggered, check.message) == (["One. ", "Two. "], ("leak",), MESSAGE)
+    assert (parts, check.triggered, check.message) == (["One. "], ("leak",), MESSAGE)
     assert read == ["One. ", "One. Two. ", "One. Two. SECRET. "]
     assert list(source) == []
 
@@ -135,7 +148,7 @@ def test_an_error_or_an_endless_stream_releases_nothing_more():
 
 def test_what_is_held_is_not_released_when_the_source_fails():
     def source():
-        yield "One. Tw"
+        yield "One. Two. Thr"
         raise OSError
 
     stream = model_guard().stream(source())
@@ -180,6 +193,17 @@ def test_a_call_with_side_effects_can_wait_for_the_input_guard():
     assert sent == ["Hello"]
 
 
+def test_a_wrapper_takes_definitions_and_refuses_at_once_those_that_cannot_work():
+    with pytest.raises(Blocked):
+        guarded(input=terms().path)(lambda text: text)("A swordfish.")
+    one = RULES | {"model": lambda **_: []}
+    two = one | {"inputs": ["input", "output"]}
+    with pytest.raises(InputError, match="given one text"):
+        guarded(input=two)
+    with pytest.raises(InputError, match='"input" is the reply in'):
+        guarded(output=Guard(one, two))
+
+
 def test_a_blocked_input_cancels_an_async_call():
     ended = []
 
@@ -209,7 +233,7 @@ def test_the_output_guard_sees_the_question_and_the_reply_whole_or_streamed():
 
     @wrap
     async def chunks(question):
-        for character in "Yes. SECRET.":
+        for character in "Yes. Fine. SECRET.":
             yield character
 
     async def collect(parts):

@@ -99,6 +99,8 @@ def test_every_text_that_the_model_would_read_is_checked(provider, proxy):
         *({"messages": [turn, HI]} for turn in turns),
         {"tools": [{"type": "function", "function": {"name": "f", "description": "swordfish"}}]},
         {"response_format": {"json_schema": {"schema": {"properties": {"swordfish": {}}}}}},
+        {"messages": [HI | {"content": "A blue"}, parts("heron")]},
+        {"messages": [parts("sword"), {"role": "assistant", "content": ""}, parts("fish")]},
         {"prediction": {"type": "content", "content": "swordfish"}},
     ]
     for each in fields:
@@ -186,6 +188,14 @@ def test_the_models_errors_reach_the_client_without_the_servers_key(provider, pr
     assert raised.value.body["message"] == "Slow down, [key]."
     assert raised.value.response.headers["Retry-After"] == "7"
     assert "swordfish" not in raised.value.response.text
+
+
+def test_an_error_that_quotes_the_model_is_checked_too(provider, proxy):
+    said = ("Failed to parse: A swordfish", "Out of memory")
+    provider.script(*(Answer(status=500, error={"message": each}) for each in said))
+    url = proxy()
+    shown = [fetch(url, CHAT, ASK)[1]["error"]["message"] for _ in said]
+    assert shown == ["The model behind the proxy gave HTTP 500.", "Out of memory"]
 
 
 def test_the_clients_token_and_the_providers_key_do_not_go_to_an_address(provider, proxy):

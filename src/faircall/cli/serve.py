@@ -7,6 +7,7 @@ from faircall.cli import options as o
 from faircall.cli.parameters import Argument, Option
 
 _UPSTREAM = "Proxy chat completions to this provider (openai), model (local) or API address."
+_HOLD = "Checked text to hold back. With 1, each part waits for the next to pass."
 _TRUST = "Leave system, assistant or tool turns, or schemas, unchecked."
 
 
@@ -33,9 +34,7 @@ def command(
     stream_by: Annotated[
         Literal["sentence", "paragraph"], Option(help="How a streamed reply is released.")
     ] = "sentence",
-    hold: Annotated[
-        int, Option(min=0, metavar="CHARS", help="Also hold back this much checked text.")
-    ] = 0,
+    hold: Annotated[int, Option(min=0, metavar="CHARS", help=_HOLD)] = 1,
     log: Annotated[
         Path | None, Option(metavar="DIR", help="Keep each text and result in DIR/NAME.jsonl.")
     ] = None,

@@ -1,11 +1,12 @@
 """One definition as a guard: its patterns, its model, its deadline and its limit."""
 
 import asyncio
+import copy
 import re
 import time
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from faircall.guard import windows
 from faircall.guard.check import Check, combined
 from faircall.models.prices import price
 from faircall.models.remote import RemoteModel
-from faircall.running.deciders import Services, open_decider
+from faircall.running.deciders import Services, has_cascade, open_decider
 from faircall.running.decision import Decision
 
 Observer = Callable[[Decision, Case | None, Check], object]
@@ -38,9 +39,13 @@ class Excerpt(NamedTuple):
 
 
 class Checker:
-    def __init__(self, decision: Decision, observer: Observer | None) -> None:
+    def __init__(
+        self,
+        decision: Decision,
+    ) -> None:
         self.decision = decision
-        self._observer = observer
+        self.has_model = len(decision.patterns) < len(decision.labels)
+        self._observers: tuple[Observer, ...] = ()
         with located(decision.path or decision.name):
             self._policy = Policy(decision)
         self.patterns = {
@@ -50,20 +55,33 @@ class Checker:
         }
         services = Services(concurrency=_AT_ONCE)
         self._decider = open_decider(decision, services)
+        self._past_cascade = None
+        if has_cascade(decision):
+            self._past_cascade = open_decider(replace(decision, cascade=None), services)
         _warm(decision, services)
+
+    def observed_by(self, observer: Observer) -> Self:
+        """A twin that shares the loaded model, and tells `observer` too."""
+        twin = copy.copy(self)
+        twin._observers += (observer,)
+        return twin
 
     def inputs(self, text: str | None, named: Mapping[str, Any]) -> dict[str, Any]:
         """This definition's share of `named`. `text` fills the one input that is left."""
         names = self.decision.inputs
         own = {name: named[name] for name in (*names, "context", "tools") if name in named}
-        if text is None:
-            return own
-        if len(free := [name for name in names if name not in own]) != 1:
-            raise InputError(
-                f"{self.decision.name} takes {listing(names, 'and')}. "
-                "Leave exactly one unnamed, for the text to fill."
-            )
-        return own | {free[0]: text}
+        if text is not None:
+            if len(free := [name for name in names if name not in own]) != 1:
+                raise InputError(
+                    f"{self.decision.name} takes {listing(names, 'and')}. "
+                    "Leave exactly one unnamed, for the text to fill."
+                )
+            own[free[0]] = text
+        for name in names:
+            # An object's own rendering escapes its text, or like a generator's leaves it out.
+            if not isinstance(value := own.get(name), str | None):
+                raise InputError(f'"{name}" must be a string, not {type(value).__name__}.')
+        return own
 
     async def check(
         self, text: str | None, named: Mapping[str, Any], excerpt: Excerpt | None = None
@@ -87,8 +105,8 @@ class Checker:
                 deadline = asyncio.get_running_loop().time() + self.decision.guard.timeout
                 check = await self._covered(case, windows.width_for(self.decision, case), deadline)
         check = replace(check, latency=time.perf_counter() - started)
-        if self._observer:
-            self._observer(self.decision, case, check)
+        for observer in self._observers:
+            observer(self.decision, case, check)
         return check
 
     async def _covered(self, case: Case, width: int | None, deadline: float) -> Check:
@@ -99,9 +117,11 @@ class Checker:
                 return self._error("too_long", "The other inputs and turns leave the text no room.")
             parts = windows.windows(case, width)
             return combined(await together(self._covered(x, None, deadline) for x in parts))
+        diluted = length > (windows.learned_width(self.decision) or length)
+        decider = self._past_cascade if diluted and self._past_cascade else self._decider
         try:
             async with asyncio.timeout_at(deadline):
-                verdict = await self._decider(case)
+                verdict = await decider(case)
         except TimeoutError:
             waited = self.decision.guard.timeout
             return self._error("timeout", f"No verdict in {waited:g} s (`guard.timeout`).")

@@ -15,7 +15,7 @@ from faircall.core.errors import InputError, listing
 from faircall.core.loop import together, wait_for
 from faircall.guard.check import Check, combined
 from faircall.guard.checker import Checker, Observer
-from faircall.guard.holdback import Holdback, Unit
+from faircall.guard.holdback import HOLD, Holdback, Unit
 from faircall.running.decision import Decision, load
 
 Source = Decision | str | Path | Mapping[str, Any]
@@ -35,9 +35,17 @@ class Guard:
         for given in decisions:
             if isinstance(given, Guard):
                 self._checkers += given._checkers
+            elif isinstance(given, Decision):
+                self._checkers.append(Checker(given))
+            elif isinstance(given, str | Path | Mapping):
+                self._checkers.append(Checker(load(given)))
             else:
-                decision = given if isinstance(given, Decision) else load(given)
-                self._checkers.append(Checker(decision, on_check))
+                raise InputError(
+                    f"A Guard cannot be made of a {type(given).__name__}. Give each decision, "
+                    "path or guard as an argument of its own."
+                )
+        if on_check:
+            self._checkers = [checker.observed_by(on_check) for checker in self._checkers]
         self.decisions: Sequence[Decision] = [checker.decision for checker in self._checkers]
         self._names = dict.fromkeys(name for each in self.decisions for name in each.inputs)
 
@@ -61,12 +69,13 @@ class Guard:
         /,
         *,
         by: Unit = "sentence",
-        hold: int = 0,
+        hold: int = HOLD,
         **inputs: Any,
     ) -> Generator[str, None, None]:
         """Yield the text of `chunks` unchanged, each part once it has passed. Raises Blocked.
 
-        A part also waits until `hold` more characters after it have passed.
+        A part also waits until `hold` more characters after it have passed: by default, for
+        the next part, which may be what makes it harmful.
         """
         held = self.holdback(by, hold, inputs)
         try:
@@ -86,7 +95,7 @@ class Guard:
         /,
         *,
         by: Unit = "sentence",
-        hold: int = 0,
+        hold: int = HOLD,
         **inputs: Any,
     ) -> AsyncGenerator[str, None]:
         """As `stream`, for async code."""
@@ -109,13 +118,28 @@ class Guard:
 
     def answering(self, question: str) -> dict[str, str]:
         """What to name beside a reply: a decision with two inputs takes the question first."""
+        named = {each.inputs[0]: question for each in self.decisions if len(each.inputs) == 2}
         for decision in self.decisions:
             if len(decision.inputs) > 2:
                 raise InputError(
                     f"{decision.name} takes {listing(decision.inputs, 'and')}, but here there is "
                     "only a question and its reply. Give it one or two inputs."
                 )
-        return {each.inputs[0]: question for each in self.decisions if len(each.inputs) == 2}
+            if (name := decision.inputs[-1]) in named:
+                raise InputError(
+                    f'"{name}" is the reply in {decision.name}, but the question in another of '
+                    "these guards. Rename it in one of them."
+                )
+        return named
+
+    def require_one_input(self) -> None:
+        """Raise InputError unless one text is all that this guard needs."""
+        for decision in self.decisions:
+            if len(decision.inputs) > 1:
+                raise InputError(
+                    f"{decision.name} takes {listing(decision.inputs, 'and')}, but an input guard "
+                    "is given one text. Give it one input."
+                )
 
     def _refuse_unknown(self, inputs: Mapping[str, Any]) -> None:
         """A misspelt input would otherwise go unchecked."""

@@ -12,6 +12,9 @@ from faircall.guard.prefixes import undecided_from
 
 Unit = Literal["sentence", "paragraph"]
 
+HOLD = 1
+"""Text passes a part at a time, so one character makes each part wait for the next."""
+
 _CONTEXT = 600
 _LONGEST_UNIT = 2000
 _HELD_MID_SENTENCE = 200
@@ -41,11 +44,13 @@ class Holdback:
     def __init__(
         self, checkers: Sequence[Checker], named: Mapping[str, Any], unit: Unit, hold: int
     ) -> None:
-        if unit not in ("sentence", "paragraph") or hold < 0:
+        if unit not in ("sentence", "paragraph") or not isinstance(hold, int) or hold < 0:
             raise InputError('A stream goes `by` "sentence" or "paragraph"; `hold` is 0 or more.')
         for checker in checkers:
             checker.inputs("", named)
-        self._checkers, self._named, self._unit, self._hold = checkers, named, unit, hold
+        self._checkers, self._named, self._unit = checkers, named, unit
+        # Patterns hold back for themselves exactly what could still match.
+        self._hold = hold if any(checker.has_model for checker in checkers) else 0
         self._limit = min(checker.decision.guard.max_chars for checker in checkers)
         # `_text` is some context and then all that is held. The other numbers are places in it.
         self._text = ""
@@ -86,7 +91,9 @@ class Holdback:
         settled, matches = self._search(final) if self._length <= self._limit else (0, [])
         whole = final or mid_sentence or any(matches) or not matches
         end = len(text) if whole else self._last_end
-        shown = text[self._context_start() : end]
+        # What is still held is shown again, or the model could not take it back.
+        held_from = max(self._released, self._checked - _LONGEST_UNIT)
+        shown = text[min(self._context_start(), held_from) : end]
         checks = await together(
             checker.check(shown, self._named, Excerpt(self._length, matches[n] if matches else ()))
             for n, checker in enumerate(self._checkers)

@@ -54,6 +54,8 @@ def _unfinished(pattern: re.Pattern[str]) -> re.Pattern[str]:
         if op is _parser.AT:
             return either(sequence((op, value)), sequence(_END))
         if op in (_parser.ASSERT, _parser.ASSERT_NOT):
+            if value[0] < 0 and re.search("ASSERT|AT_END", repr(value[1])):
+                return _REST  # A look behind that may itself look ahead.
             ahead = [sequence(*all_widened(value[1]), _END)] if value[0] > 0 else []
             return either(*ahead, sequence())
         return _REST

@@ -29,14 +29,18 @@ def width_for(definition: Definition, case: Case) -> int | None:
     if provider == "python" or len(definition.patterns) == len(definition.labels):
         return None
     if provider == "learned":
-        # It reads flags piece by piece, but other shapes as one average, which padding dilutes.
-        return None if definition.shape == "flags" else _LEARNED
+        return learned_width(definition)
     if provider == "ollama":
         # Ollama silently drops what its context cannot hold, and a token can be a single byte.
         *others, text = sorted(case.inputs.values(), key=len)
         room = _OLLAMA - sum(len(other.encode()) for other in (*others, transcript(case.context)))
         return max(room if text.isascii() else room // 3, 0)
     return _CHAT
+
+
+def learned_width(definition: Definition) -> int | None:
+    """The classifier reads flags in pieces, but other shapes as an average that padding dilutes."""
+    return None if definition.shape == "flags" else _LEARNED
 
 
 def windows(case: Case, width: int) -> list[Case]:

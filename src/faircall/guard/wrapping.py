@@ -11,13 +11,16 @@ from typing import Any, TypeVar, cast
 
 from faircall.core.errors import InputError
 from faircall.guard.check import require_allowed
-from faircall.guard.guard import Guard
+from faircall.guard.guard import Guard, Source
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def guarded(
-    *, input: Guard | None = None, output: Guard | None = None, input_first: bool = False
+    *,
+    input: Guard | Source | None = None,
+    output: Guard | Source | None = None,
+    input_first: bool = False,
 ) -> Callable[[F], F]:
     """Decorate a function, sync or async, from a user's text to a reply or its chunks.
 
@@ -26,6 +29,12 @@ def guarded(
     """
     if input is None and output is None:
         raise InputError("`guarded` needs an `input` guard, an `output` guard or both.")
+    before, after = (None if given is None else Guard(given) for given in (input, output))
+    # A guard that cannot work is refused now, and not after a call has been paid for.
+    if before:
+        before.require_one_input()
+    if after:
+        after.answering("")
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
@@ -36,7 +45,7 @@ def guarded(
             text = next((v for k, v in given.arguments.items() if k not in ("self", "cls")), None)
             if not isinstance(text, str):
                 raise InputError("The first argument of a guarded function must be the text.")
-            return _Call(lambda: function(*args, **kwargs), text, input, output, input_first)
+            return _Call(lambda: function(*args, **kwargs), text, before, after, input_first)
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             return prepared(args, kwargs).run()

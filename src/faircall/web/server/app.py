@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from faircall.core.errors import InputError, excerpt, listing
 from faircall.guard import Guard
-from faircall.guard.holdback import Unit
+from faircall.guard.holdback import HOLD, Unit
 from faircall.running.decision import Decision
 from faircall.web.server.door import TOKEN_VARIABLE, Door, is_loopback
 from faircall.web.server.openapi import document
@@ -36,7 +36,7 @@ class Setup:
     upstream_key_env: str | None = None
     trusted: Sequence[str] = ()
     unit: Unit = "sentence"
-    hold: int = 0
+    hold: int = HOLD
     host: str = "127.0.0.1"
     port: int = 8400
     token: str | None = None
@@ -86,10 +86,6 @@ def application(setup: Setup) -> web.Application:
             problem = f'There is no guard "{excerpt(name)}". Use {listing(guards)}.'
             raise Refusal(404, "no_guard", problem)
         inputs = await json_body(request)
-        for key in decisions[name].inputs:
-            # As JSON text, an object's line breaks would be escapes that no pattern matches.
-            if not isinstance(inputs.get(key), str | None):
-                raise InputError(f'"{key}" must be a string.')
         return json_reply(Result.of(await guards[name].acheck(None, **inputs)))
 
     async def health(request: web.Request) -> web.Response:

@@ -33,9 +33,9 @@ class Proxy:
         before: Guard | None,
         after: Guard | None,
         *,
-        trusted: Collection[str] = (),
-        unit: Unit = "sentence",
-        hold: int = 0,
+        trusted: Collection[str],
+        unit: Unit,
+        hold: int,
     ) -> None:
         self._upstream, self._after, self._unit, self._hold = upstream, after, unit, hold
         self._before = RequestScreen(before, trusted) if before else None
@@ -59,7 +59,7 @@ class Proxy:
                 return await _send(request, _events(_turned_away(head, check, count)))
             choices = [blocked(index, check, chunk=False) for index in range(count)]
             return json_reply(head.holding(choices, chunk=False))
-        async with self._upstream.reply_to(body) as reply:
+        async with self._upstream.reply_to(body, screen.allows if screen else None) as reply:
             if streams:
                 source = arriving(reply)
                 return await _send(

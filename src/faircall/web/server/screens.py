@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
-from faircall.core.errors import InputError, listing
 from faircall.core.loop import together
 from faircall.guard import Check, Guard
 from faircall.guard.check import combined
@@ -22,12 +21,7 @@ class RequestScreen:
     """Remembers a hash of each text that passed: every request repeats the turns before it."""
 
     def __init__(self, guard: Guard, trusted: Collection[str]) -> None:
-        for decision in guard.decisions:
-            if len(decision.inputs) > 1:
-                raise InputError(
-                    f"{decision.name} takes {listing(decision.inputs, 'and')}, but an input guard "
-                    "is given one text. Give it one input."
-                )
+        guard.require_one_input()
         self._guard, self._trusted = guard, trusted
         self._passed: OrderedDict[bytes, None] = OrderedDict()
 
@@ -67,6 +61,9 @@ class ReplyScreen:
     async def check(self, message: dict[str, Any]) -> Check:
         texts = message_texts(message)
         return combined(await together(self.guard.acheck(text, **self.named) for text in texts))
+
+    async def allows(self, text: str) -> bool:
+        return (await self.check({"content": text})).allowed
 
     def holdback(self) -> Holdback:
         return self.guard.holdback(self.unit, self.hold, self.named)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from itertools import groupby
 from typing import Any
 
 from faircall.core.errors import excerpt
@@ -54,7 +55,20 @@ def request_texts(body: dict[str, Any], trusted: Collection[str]) -> list[str]:
             raise unchecked("a message without a known role")
         if role not in trusted:
             texts += message_texts(message)
+    for role, run in groupby(filter(_speaks, messages_of(body)), lambda each: _ROLES[each["role"]]):
+        # Servers merge neighbours of one role, so a text can be split between them.
+        if role not in (*trusted, "tool") and len(turns := list(run)) > 1:
+            texts += _content([part for turn in turns for part in _parts(turn["content"])])
     return [text for text in dict.fromkeys(texts) if text]
+
+
+def _speaks(message: dict[str, Any]) -> bool:
+    content = message.get("content")
+    return bool(content.strip() if isinstance(content, str) else content)
+
+
+def _parts(content: str | list[Any]) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def refuse_uncheckable_output(body: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The model behind the proxy. It gets the server's key, and none of the client's headers."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -13,6 +13,8 @@ from faircall.models import connections
 from faircall.models.endpoints import PROVIDERS
 from faircall.models.registry import CHAT_PROVIDERS, open_model
 from faircall.web.server.replies import Refusal
+
+Allows = Callable[[str], Awaitable[bool]]
 
 _LARGEST_REPLY = 64 * 2**20
 _PATIENCE = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=600)
@@ -39,8 +41,10 @@ class Upstream:
         self._endpoint, self._proxy, self._model = model.endpoint, model.proxy, spec.id
 
     @asynccontextmanager
-    async def reply_to(self, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response. Anything else is a Refusal."""
+    async def reply_to(
+        self, body: dict[str, Any], allows: Allows | None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response. Anything else is a Refusal, in words that `allows` has passed."""
         client = await connections.session()
         try:
             response = await client.post(
@@ -55,22 +59,27 @@ class Upstream:
             raise bad_upstream("cannot be reached") from None
         async with response:
             if response.status != 200:
-                raise await self._refusal(response)
+                raise await self._refusal(response, allows)
             yield response
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> Refusal:
+    async def _refusal(self, response: aiohttp.ClientResponse, allows: Allows | None) -> Refusal:
         """Only the message and code go on: some servers attach what the model had written."""
+        bare = f"The model behind the proxy gave HTTP {response.status}."
         try:
             error = msgspec.json.decode(await whole(response))["error"]
             message, code = str(error["message"]), str(error.get("code") or "upstream")
         except (ValueError, LookupError, TypeError, RecursionError):
-            message, code = f"The model behind the proxy gave HTTP {response.status}.", "upstream"
+            message, code = bare, "upstream"
         if response.status == 401:
             # The client's key is not at fault, and the message may quote a part of the server's.
             return bad_upstream("refused the server's key")
         status = response.status if response.status >= 400 else 502
         scrub = self._endpoint.scrub
-        refusal = Refusal(status, excerpt(scrub(code)), excerpt(scrub(message), 500))
+        message = excerpt(scrub(message), 500)
+        # A server that fails to parse its model's reply may quote it. A 429 precedes any reply.
+        if allows and message != bare and status != 429 and not await allows(message):
+            message = bare
+        refusal = Refusal(status, excerpt(scrub(code)), message)
         if (wait := response.headers.get("Retry-After", "")).isdecimal():
             refusal.headers = {"Retry-After": wait}
         return refusal
