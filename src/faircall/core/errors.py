@@ -61,6 +61,6 @@ def excerpt(text: str, limit: int = 80) -> str:
 
 def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(
-        f'{feature} needs the "{extra}" extra. Install it with: pip install "faircall[{extra}]" '
-        f'(in a checkout: pip install ".[{extra}]")'
+        f'{feature} needs the "{extra}" extra. In a checkout of faircall, run: '
+        f'pip install ".[{extra}]"'
     )

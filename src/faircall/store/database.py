@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,8 @@ class Database:
             self._connection = sqlite3.connect(
                 path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
+            # A run reads its trials for as long as it lives, so nobody may be left to close this.
+            weakref.finalize(self, self._connection.close).atexit = False
             try:
                 self._use_write_ahead_log()
                 migrate(self._connection)
