@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import faircall
-from tests.samples import JUDGE, RULES, unfenced, write_cases, write_definition
+from tests.samples import JUDGE, RULES, SEARCH, unfenced, write_cases, write_definition
 from tests.simulated import FLAG, labelled, run_of, scored
 
 
@@ -147,3 +147,68 @@ def test_a_run_is_scored_again_without_a_call(cli, two_prompts, provider):
     assert len(provider.requests) == calls
     assert faircall.load_run("last").percent_correct == 75
     assert faircall.load_run("last~1").percent_correct == 50
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("lax.yaml --baseline base.json --metric f2", "cannot decide"),
+        ("lax.yaml --metric f1", "--baseline"),
+        ("lax.yaml --baseline base.json --cases bare.jsonl", "has a label"),
+        ("lax.yaml --baseline last --cases edited.jsonl", "no verdict for any"),
+        ("search.yaml --baseline base.json --cases bare.jsonl", "one shape"),
+    ],
+)
+def test_a_gate_that_could_not_work_is_refused_first(cli, two_prompts, provider, arguments, said):
+    cli("eval", "strict.yaml", "--out", "base.json")
+    write_cases("bare.jsonl", labelled([None] * 20))
+    write_cases("edited.jsonl", [case | {"input": "new"} for case in labelled([[]])])
+    write_definition("search.yaml", SEARCH)
+    provider.requests.clear()
+    result = cli("eval", *arguments.split())
+    assert (result.status, said in result.err, provider.requests) == (2, True, [])
+
+
+def test_a_results_row_without_a_verdict_is_not_a_clean_one(cli, two_prompts):
+    write_cases("base.jsonl", [case | {"outcome": "right"} for case in labelled([[]])])
+    assert '"actual" is missing' in cli("eval", "lax.yaml", "--baseline", "base.jsonl").err
+
+
+def test_a_cases_own_reason_is_not_read_back_as_the_models(cli, two_prompts):
+    write_cases("cases.jsonl", [c | {"reason": "The ranker's."} for c in labelled([["rude"]])])
+    cli("eval", "lax.yaml", "--out", "base.jsonl")
+    found = cli("eval", "strict.yaml", "--baseline", "base.jsonl", "--json").json
+    assert found["comparison"]["changes"][0]["before"]["reason"] is None
+
+
+def test_the_sentence_never_moves_from_a_figure_to_itself():
+    assert "from 0.997 to 1.000" in paired(6, 0, same=1994).sentence
+
+
+def test_scoring_again_does_not_lose_a_mapped_column_or_the_new_file(cli, two_prompts):
+    write_cases("gold.jsonl", [{"input": f"text {n}", "gold": ["rude"]} for n in range(4)])
+    cli("eval", "lax.yaml", "--cases", "gold.jsonl", "--column", "expected=gold")
+    assert "--column expected=NAME" in cli("rescore").err
+    write_cases("fixed.jsonl", [{"input": f"text {n}", "expected": []} for n in range(4)])
+    assert cli("rescore", "--cases", "fixed.jsonl", "--json").json["percent_correct"] == 100
+    assert cli("rescore", "--json").json["percent_correct"] == 100
+
+
+def test_a_page_does_not_claim_to_know_a_results_files_prompt(cli, two_prompts):
+    cli("eval", "lax.yaml", "--out", "lax.jsonl")
+    cli("eval", "strict.yaml")
+    assert cli("compare", "lax.jsonl", "last", "--out", "c.html").status == 0
+    page = Path("c.html").read_text("utf-8")
+    assert "does not hold its prompt" in page and "have the same prompt" not in page
+    assert page.count("Be strict.") == 1
+
+
+def test_summaries_of_other_cases_are_compared_once_those_are_known(cli, two_prompts):
+    write_cases("other.jsonl", [{"input": f"rude {n}", "expected": ["rude"]} for n in range(8)])
+    for name in ("lax", "strict"):
+        outs = ("--out", f"{name}.json", "--out", f"{name}.jsonl")
+        cli("eval", f"{name}.yaml", "--cases", "other.jsonl", *outs)
+    command = ("compare", "--definition", "lax.yaml", "--json", "lax.json")
+    assert "--cases" in cli(*command, "strict.json").err
+    assert len(cli(*command, "strict.json", "--cases", "other.jsonl").json["fixed"]) == 8
+    assert len(cli(*command, "strict.jsonl").json["fixed"]) == 8

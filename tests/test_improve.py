@@ -1,11 +1,15 @@
 import json
+import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
 
 import faircall
+from faircall.improving.improvement import Improver
 from tests.fake import Answer
+from tests.numbered import start, until
 from tests.samples import JUDGE, MODEL, SEARCH, TOPIC, unfenced, write_cases, write_definition
 from tests.simulated import coin
 
@@ -230,3 +234,67 @@ def test_luck_on_dev_is_not_called_a_gain(provider):
 def test_the_original_is_never_the_target(cli):
     write_definition("d.yaml", FLAG)
     assert "left untouched" in cli("improve", "d.yaml", "--out", "./d.yaml").err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It sends a signal.")
+def test_ctrl_c_keeps_the_best_so_far_and_a_second_run_resumes(cli, provider):
+    write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
+    hung = []
+
+    def hangs_once_something_is_kept(seen):
+        if not Path("new.yaml").exists():
+            return needs_the_rule()(seen)
+        hung.append(seen)
+        return Answer("late", delay=30)
+
+    provider.respond(hangs_once_something_is_kept)
+    command = ("improve", "d.yaml", "--out", "new.yaml")
+    with start(
+        *command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        until(lambda: hung or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate()[1]
+    assert (process.returncode, "Traceback" in said, "untested" in said) == (130, False, True)
+    assert RULE in faircall.load("new.yaml").instructions
+    answered = [seen for seen in provider.requests if not any(seen is each for each in hung)]
+    provider.requests.clear()
+    provider.respond(needs_the_rule())
+    assert cli("improve", "d.yaml", "--out", "new.yaml", "--json").json["reliable"]
+    again = {json.dumps(seen.body) for seen in provider.requests}
+    assert again.isdisjoint(json.dumps(seen.body) for seen in answered if not is_writer(seen))
+
+
+def test_a_search_that_stops_with_nothing_leaves_an_earlier_result_alone(cli, provider):
+    write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
+    Path("new.yaml").write_text("last week's")
+    provider.always(status=429, error={"type": "insufficient_quota"})
+    assert cli("improve", "d.yaml", "--out", "new.yaml").status == 3
+    assert Path("new.yaml").read_text() == "last week's"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"max_calls": 0}, "final test needs"),
+        ({"concurrency": 20_000}, "concurrency"),
+        ({"writer": "anthropic/claude-opus-5-6"}, "ANTHROPIC_API_KEY"),
+        ({"writer": "openai/our-own", "max_cost": 5}, "no known price"),
+    ],
+)
+def test_bad_options_are_refused_before_any_call(provider, monkeypatch, options, said):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")  # Only the provider's own address needs a key.
+    with pytest.raises(faircall.InputError, match=said):
+        Improver(faircall.load(FLAG), CASES, options)
+
+
+def test_an_example_from_a_case_with_its_own_tools_is_not_scored_later(provider):
+    def respond(seen):
+        searches = seen.tools and len(seen.turns) > 1 and "weather" in seen.text
+        return Answer(calls=[("web_search", {"query": "q"})]) if searches else "I know."
+
+    provider.respond(respond)
+    cases = [case | {"tools": [{"name": "web_search"}]} for case in CASES]
+    best = faircall.improve(faircall.load(SEARCH), cases, max_calls=200).decision
+    assert 0 < len(best.examples) == len(cases) - faircall.evaluate(best, cases).count

@@ -101,3 +101,20 @@ def test_any_tool_and_further_criteria(provider, log):
     mine(log, "c.jsonl", model=MODEL, tool=test, criteria=[tone], where=["score>0", "tone=2"])
     assert "headlines: Gives headlines." in provider.requests[0].text
     assert [(c["input"], c["expected"], c["tone"]) for c in read()] == [("news", "headlines", 2)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--model", "learned"], "Name a chat model"),
+        (["--model", MODEL, "--where", "score"], "not a condition"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_call(provider, cli, log, arguments, said):
+    result = cli("mine", log, "--out", "c.jsonl", *arguments)
+    assert (result.status, said in result.err, provider.requests) == (2, True, [])
+
+
+def test_findings_can_be_filtered_on(log):
+    mine(log, "c.jsonl", model=MODEL, where="finding=miss")
+    assert [case["input"] for case in read()] == ["news"]

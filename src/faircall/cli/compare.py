@@ -29,48 +29,55 @@ def command(
     definition: Annotated[
         str | None, Option(metavar="DEF", help="What was run, if both runs are results files.")
     ] = None,
+    cases: Annotated[
+        Path | None, Option(metavar="FILE", help="The cases of a .json summary, if not its own.")
+    ] = None,
     show: Annotated[int, Option(min=0, metavar="N", help="How many changed cases to list.")] = 10,
     out: Reports = None,
     as_json: o.Json = False,
 ) -> None:
     """Pair two runs by case, and say whether the second is better."""
     from faircall.cli.output import print_json
+    from faircall.report import exports
     from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console
-    from faircall.report.exports import COMPARISON_FORMATS, check_target, export_comparison
     from faircall.running.comparison import compare
     from faircall.store.store import Store
 
-    for path in out or ():
-        check_target(path, [Path(before), Path(after)], COMPARISON_FORMATS)
     with Store() as store:
-        comparison = compare(*_runs(before, after, definition, store), metric=metric)
+        runs = _runs(before, after, definition, cases, store)
+        for path in out or ():
+            inputs = [Path(before), Path(after), cases, *exports.inputs_of(runs)]
+            exports.check_target(path, inputs, exports.COMPARISON_FORMATS)
+        comparison = compare(*runs, metric=metric)
         if as_json:
             print_json(comparison.as_dict())
         else:
             print_comparison(console := open_console(), comparison, cases=show)
             print_sentence(console, comparison)
         for path in out or ():
-            export_comparison(comparison, path)
+            exports.export_comparison(comparison, path)
     raise SystemExit(3 if comparison.errored else 0)
 
 
-def _runs(before: str, after: str, definition: str | None, store: "Store") -> "list[Run]":
+def _runs(
+    before: str, after: str, definition: str | None, file: Path | None, store: "Store"
+) -> "list[Run]":
     from faircall.files.cases import load_cases
     from faircall.running.evaluation import load_run
     from faircall.running.results import read_results
 
-    stored = {name: load_run(name, store) for name in (before, after) if not Path(name).suffix}
-    if like := next(iter(stored.values()), None):
-        decision, cases = (
-            like.decision,
-            [trials[0].case for trials in like.by_case()] if len(stored) < 2 else [],
-        )
-    elif definition:
-        decision = o.decision_from(definition)
-        cases = list(load_cases(decision)) if decision.cases else []
-    else:
+    runs = {name: load_run(name, store) for name in (before, after) if not Path(name).suffix}
+    if not (runs or definition):
         raise InputError("Results files do not say what was run. Add `--definition DEF`.")
-    return [
-        stored.get(name) or read_results(Path(name), decision, cases) for name in (before, after)
-    ]
+    decision = next(iter(runs.values())).decision if runs else o.decision_from(definition or "")
+    files = [name for name in (before, after) if name not in runs]
+    summaries = [name for name in files if Path(name).suffix.lower() == ".json"]
+    runs |= {n: read_results(Path(n), decision, ()) for n in files if n not in summaries}
+    if summaries:
+        # A summary has only ids. Its cases are those of the other side, if that has any.
+        cases = [trial.case for run in runs.values() for trial in run.trials]
+        if file or (not cases and decision.cases):
+            cases = list(load_cases(decision, file))
+        runs |= {name: read_results(Path(name), decision, cases) for name in summaries}
+    return [runs[before], runs[after]]

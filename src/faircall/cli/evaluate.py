@@ -49,6 +49,7 @@ def command(
     """Measure definitions on labelled cases. Several definitions or models make a grid."""
     from faircall.cli.output import print_json, say
     from faircall.files.cases import load_cases
+    from faircall.files.references import files_of
     from faircall.files.selection import Selection
     from faircall.models.budget import Budget
     from faircall.report.exports import check_target, export, summaries
@@ -63,8 +64,11 @@ def command(
             decision = o.decision_from(reference, model, reason)
             source = load_cases(decision, cases, o.pairs("--column", column))
             jobs.append(Job(decision, source, selection, repeat))
+    if metric and not baseline:
+        raise InputError("--metric names what decides against a baseline. Add `--baseline RUN`.")
     for path in out or ():
-        check_target(path, [job.file for job in jobs])
+        for job in jobs:
+            check_target(path, [job.file, Path(baseline or ""), *files_of(job.decision)])
     for field in by:
         if not all(any(case.field(field) is not None for case in job.cases()) for job in jobs):
             raise InputError(f'No case has a field "{field}" to slice by.')
@@ -76,7 +80,7 @@ def command(
         if dry_run:
             _estimate(jobs, settings, batch=batch, as_json=as_json)
             return
-        bases = [_baseline(baseline, job, store) for job in jobs] if baseline else []
+        bases = [_baseline(baseline, job, store, metric) for job in jobs] if baseline else []
         runs = _run(jobs, replace(settings, engine=engine_for(batch, ray, store)))
         comparisons = _compared(bases, runs, metric)
         if as_json:
@@ -92,20 +96,29 @@ def command(
         raise SystemExit(exit_status(runs) or int(regressed))
 
 
-def _baseline(reference: str, job: "Job", store: "Store") -> "Run":
+def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) -> "Run":
     """Read before the new run is stored, so that `last` is the run before it."""
     from faircall.running.comparison import check_comparable
     from faircall.running.evaluation import load_run
     from faircall.running.results import read_results
+    from faircall.stats.gates import check_deciding
 
     if Path(reference).suffix:
         run = read_results(Path(reference), job.decision, job.cases())
     else:
         run = load_run(reference, store)
     check_comparable(run.decision, job.decision)
-    decided = {trial.case.id for trial in run.trials if trial.verdict is not None}
-    if not any(case.id in decided for case in job.cases()):
+    if metric:
+        check_deciding(job.decision, metric)
+    decided = {(t.case.id, t.case.fingerprint) for t in run.trials if t.verdict is not None}
+    shared = [c.expected for c in job.cases() if (c.id, c.fingerprint) in decided]
+    if not shared:
         raise InputError(f"The baseline {reference} has no verdict for any of these cases.")
+    if all(label is None for label in shared):
+        raise InputError(
+            f"No case of the baseline {reference} has a label, so no run could fall below it. "
+            "Label some, or map their column with `--column expected=NAME`."
+        )
     return run
 
 
@@ -170,18 +183,22 @@ def _estimate(jobs: "list[Job]", settings: "Settings", *, batch: bool, as_json: 
     import msgspec
 
     from faircall.cli.output import print_json
+    from faircall.core.loop import wait_for
     from faircall.report.words import counted, inert, money
-    from faircall.running.estimate import estimate
+    from faircall.running.estimate import decided_locally, estimate
 
-    found = [estimate(job, settings, batch=batch) for job in jobs]
+    found = [
+        estimate(job, settings, batch=batch, local=wait_for(decided_locally(job))) for job in jobs
+    ]
     if as_json:
         print_json(msgspec.to_builtins(found[0] if len(found) == 1 else found))
         return
     for each in found:
         cost = "at an unknown price" if each.cost is None else f"about {money(each.cost)}"
         more = f" Follow-up and argument checks add up to {each.second_calls:,} calls."
+        local = f", {each.local_count:,} decided by the classifier" * bool(each.local_count)
         print(
             inert(f"{each.definition} on {each.model}: {counted(each.calls, 'call')}"),
-            f"({each.cached_count:,} cached), about {each.input_tokens:,} tokens in and",
+            f"({each.cached_count:,} cached{local}), about {each.input_tokens:,} tokens in and",
             f"{each.output_tokens:,} out, {cost}.{more * bool(each.second_calls)}",
         )

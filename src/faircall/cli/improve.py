@@ -46,6 +46,7 @@ def command(
 ) -> None:
     """Search for a better definition, and test it on held-out cases."""
     from faircall.cli.output import print_json, say
+    from faircall.files.references import files_of
     from faircall.improving.improvement import Improver, Options
     from faircall.improving.saving import check_target
     from faircall.report import exports
@@ -55,7 +56,7 @@ def command(
     start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
     check_target(start, out)
     if report:
-        exports.check_target(report, [cases], exports.COMPARISON_FORMATS)
+        exports.check_target(report, [cases, *files_of(start)], exports.COMPARISON_FORMATS)
     if export:
         check_form(start, export)
     with Store() as store:
@@ -112,9 +113,14 @@ def _search(improver: "Improver", out: Path) -> "Improvement":
             improver.on_step, improver.on_call = show, step
             return wait_for(improver.run())
     except (KeyboardInterrupt, DecisionError) as stop:
-        keep_best()
         say(f"The search stopped. {stop}".strip())
-        say(f"The best so far is in {out}, untested. The same command resumes from the cache.")
+        # A copy of the start must not take the place of what an earlier search found.
+        if improver.best is improver.start:
+            kept = f"Nothing had beaten the start, so {out} was not written."
+        else:
+            keep_best()
+            kept = f"The best so far is in {out}, untested."
+        say(f"{kept} The same command resumes from the cache.")
         raise SystemExit(3 if isinstance(stop, DecisionError) else 130) from None
 
 

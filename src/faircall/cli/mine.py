@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from faircall.cli import options as o
-from faircall.cli.engines import Batch, Ray, engine_for
+from faircall.cli.engines import Batch, Ray
 from faircall.cli.parameters import Argument, Option
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ def command(
 
     from faircall.cli.output import print_json, progress, say
     from faircall.mine import mine
-    from faircall.running.runner import in_process
     from faircall.store.store import Store
 
     with nullcontext() if no_rank and not criterion else Store() as store:
@@ -69,7 +68,9 @@ def command(
                 max_cost=max_cost,
                 store=store,
                 cache=not no_cache,
-                engine=in_process if store is None else engine_for(batch, ray, store),
+                batch=batch,
+                ray=ray,
+                announce=say,
                 progress=progress,
             )
         except KeyboardInterrupt:

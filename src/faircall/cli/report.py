@@ -35,10 +35,9 @@ def command(
         runs = [load_run(reference, store) for reference in references]
         default = Path(f"report-{'-'.join(run.id for run in runs[:4])}.html")
         paths = out or ([] if as_json else [default])
-        inputs = [Path(run.header.cases) for run in runs if run.header.cases]
         formats = exports.COMPARISON_FORMATS if paired else exports.WRITERS
         for path in paths:
-            exports.check_target(path, inputs, formats)
+            exports.check_target(path, exports.inputs_of(runs), formats)
         search = runs[-1].header.attachments.get("improve")
         if search and paired and search["before_run"] != runs[0].id:
             search = None

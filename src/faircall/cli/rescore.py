@@ -16,11 +16,9 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Score a stored run against corrected labels. Calls no model."""
-    from pathlib import Path
-
     from faircall.cli.evaluate import exit_status, print_runs
     from faircall.cli.output import print_json
-    from faircall.report.exports import check_target, export, summaries
+    from faircall.report.exports import check_target, export, inputs_of, summaries
     from faircall.running.evaluation import load_run
     from faircall.running.results import rescore
     from faircall.store.store import Store
@@ -28,7 +26,7 @@ def command(
     with Store() as store:
         old = load_run(run, store)
         for path in out or ():
-            check_target(path, [cases or Path(old.header.cases or "")])
+            check_target(path, [cases, *inputs_of([old])])
         runs = [rescore(old, cases, columns=o.pairs("--column", column), store=store)]
         if as_json:
             print_json(summaries(runs, by or []))

@@ -7,7 +7,7 @@ from faircall.cli.parameters import Option
 
 
 def command(
-    limit: Annotated[int, Option("--limit", "-n", min=1, help="How many runs to list.")] = 20,
+    limit: Annotated[int, Option("--limit", "-n", min=1, max=10**6, help="How many to list.")] = 20,
     as_json: Json = False,
 ) -> None:
     """List stored runs, newest first."""

@@ -28,7 +28,7 @@ class Verdict(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The model's own text."""
     usage: Usage = Usage()
     latency: float = 0.0
-    """Seconds that the call took, also when it now comes from the cache."""
+    """Seconds that the call took, also when it now comes from the cache; 0 if it was not timed."""
     cached: bool = False
     decided_by: str | None = None
     """In a cascade, which stage decided."""
@@ -36,6 +36,11 @@ class Verdict(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def answer(self) -> Answer:
         return self.labels if self.score is None else self.score
+
+    @property
+    def timed(self) -> float | None:
+        """The latency, or None where it is unknown, as for a reply from a batch."""
+        return self.latency or None
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A Verdict is neither true nor false. Look at its .labels or .score.")

@@ -1,6 +1,7 @@
 """Deciders that add a step to another: thresholds, patterns, follow-ups and graded arguments."""
 
 import re
+import time
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -32,14 +33,15 @@ class Patterned:
         self._inner = inner
 
     async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        verdict = Verdict(usage=Usage(cost=0.0))
-        if self._inner:
-            verdict = await self._inner(case, repeat)
+        started = time.perf_counter()
         found = {
             name
             for name, pattern in self._patterns.items()
             if any(pattern.search(text) for text in case.inputs.values())
         }
+        verdict = Verdict(usage=Usage(cost=0.0), latency=time.perf_counter() - started)
+        if self._inner:
+            verdict = await self._inner(case, repeat)
         labels = found | (set(verdict.labels) - set(self._patterns))
         return replace(verdict, labels=tuple(sorted(labels)))
 

@@ -47,6 +47,7 @@ class Selection:
     def __post_init__(self) -> None:
         if self.split not in (None, *SPLITS):
             raise InputError(f'"{self.split}" is not a split. Use {listing(SPLITS)}.')
+        _ = self._tests  # A bad condition is refused now, not after calls were paid for.
 
     @cached_property
     def _tests(self) -> list[Callable[[Case], bool]]:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -46,6 +46,20 @@ def open_text(path: Path, limit: int, newline: str | None = None) -> Iterator[Te
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} mixes text encodings. Save it as UTF-8.") from None
+
+
+def check_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before any work is done, a file that could not be written or is one of `inputs`."""
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder. Name a file.")
+    if blocking := next(filter(os.path.isfile, path.parents), None):
+        raise InputError(f"{path} cannot be written: {blocking} is a file, not a folder.")
+    if os.path.exists(path) and any(
+        other and os.path.exists(other) and path.samefile(other) for other in inputs
+    ):
+        raise InputError(
+            f"{path} is an input of this command, and would be lost. Name another file."
+        )
 
 
 @contextmanager

@@ -88,6 +88,9 @@ class ExamplePicker:
             record = case_record(self._start, case)
             kept = (*case.inputs, "context", "expected", "group")
             shown_part = {name: record[name] for name in kept if name in record}
+            if case.tools is not None:
+                # Without its tools it is another case, and the original would then be scored.
+                shown_part["group"] = case.cluster
             self._records[case.id] = shown_part | await self._details(case)
         return self._records[case.id]
 

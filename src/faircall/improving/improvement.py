@@ -1,7 +1,7 @@
 """Search, then test once: the whole of `improve`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -17,12 +17,14 @@ from faircall.improving.saving import revised_yaml, save
 from faircall.improving.search import Search, Step
 from faircall.improving.splits import Splits
 from faircall.models.budget import Budget
+from faircall.models.registry import open_model
 from faircall.running.comparison import Comparison, compare
 from faircall.running.deciders import Services, is_chat
 from faircall.running.decision import Decision, load
 from faircall.running.estimate import estimate
 from faircall.running.evaluation import as_store
 from faircall.running.job import Job
+from faircall.running.prompts import request_for
 from faircall.running.run import Run
 from faircall.running.runner import Settings, execute
 from faircall.store.store import Store
@@ -122,7 +124,8 @@ class Improver:
         checks = start.follow_up or (test.follow_ups and start.follow_up is None)
         self._each = 1 + bool(checks) + bool(start.argument_judge and not checks)
         self._reserve = 2 * test.count * self._each if is_chat(start) else 0
-        self.max_calls = options.get("max_calls") or self._reserve + _USUAL_SEARCH * self._each
+        limit = options.get("max_calls")
+        self.max_calls = self._reserve + _USUAL_SEARCH * self._each if limit is None else limit
         if (spare := self.max_calls - self._reserve) < _SMALLEST_SEARCH * self._each:
             raise InputError(
                 f"The final test needs {self._reserve:,} calls, which leaves too few of "
@@ -130,6 +133,9 @@ class Improver:
                 f"{self._reserve + _SMALLEST_SEARCH * self._each:,}, and better several times that."
             )
         self._budget = Budget(spare, self._search_money(test))
+        self._settings = Settings(
+            self._store, concurrency=options.get("concurrency"), budget=self._budget
+        )
         services = Services(
             cache=self._store,
             budget=self._budget,
@@ -161,6 +167,11 @@ class Improver:
         author = self.start.replace(model=writer) if writer else self.start
         if writer and not is_chat(author):
             raise InputError(f"{writer} cannot write. Name a chat model as the writer.")
+        if writer:
+            # A missing key or price would otherwise show only after calls were paid for.
+            model = open_model(author.model, self.options.get("concurrency"))
+            if self._budget.max_cost is not None and model.ceiling(request_for(author)) is None:
+                raise InputError(f"{writer} has no known price, so a cost limit cannot be kept.")
         room = _LOCAL_WRITER_TOKENS if author.model.provider == "local" else None
         return msgspec.structs.replace(
             author, model=msgspec.structs.replace(author.model, max_tokens=room)
@@ -202,12 +213,7 @@ class Improver:
             if error.kind != "budget":
                 raise
         self._budget.max_calls, self._budget.max_cost = self.max_calls, self.options.get("max_cost")
-        settings = Settings(
-            self._store,
-            concurrency=self.options.get("concurrency"),
-            budget=self._budget,
-            on_trial=self.on_call,
-        )
+        settings = replace(self._settings, on_trial=self.on_call)
         runs: list[Run] = []
         for decision in dict.fromkeys([self.start, self.best]):
             runs.append(run := await execute(self._test_job(decision), settings))

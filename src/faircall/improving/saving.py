@@ -10,7 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 
 from faircall.core.errors import InputError
-from faircall.files.text import open_text, replacing
+from faircall.files.references import files_of, references
+from faircall.files.text import check_writable, open_text, replacing
 from faircall.files.yaml_text import LARGEST, plain
 from faircall.running.decision import Decision, load
 
@@ -76,32 +77,19 @@ def _merged(old: Any, new: Any) -> Any:
 
 def _move_paths(tree: dict[str, Any], home: Path, folder: Path) -> None:
     """Paths are relative to the file, so they change when it is saved elsewhere."""
-
-    def moved(path: str) -> str:
-        if not (home / path).is_file() or (home == folder and not Path(path).is_absolute()):
-            return path
-        relative = Path(os.path.relpath(home / path, folder))
-        return (home / path if relative.parts[:3] == ("..",) * 3 else relative).as_posix()
-
-    for key in ("instructions", "template", "cases", "cascade", "follow_up", "argument_judge"):
-        value = tree.get(key)
-        if isinstance(value, dict) and "file" in value:
-            value["file"] = moved(value["file"])
-        elif isinstance(value, str) and key not in ("instructions", "template"):
-            tree[key] = moved(value)
-    holder, key = (
-        (tree["model"], "name") if isinstance(tree.get("model"), dict) else (tree, "model")
-    )
-    provider, _, path = str(holder.get(key, "")).partition("/")
-    if provider in ("local", "learned") and path:
-        holder[key] = f"{provider}/{moved(path)}"
+    for holder, key, file, prefix in list(references(tree, home)):
+        if home != folder or Path(holder[key].removeprefix(prefix)).is_absolute():
+            relative = Path(os.path.relpath(file.resolve(), folder.resolve()))
+            is_far = relative.parts[:3] == ("..",) * 3
+            holder[key] = prefix + (file if is_far else relative).as_posix()
 
 
 def check_target(start: Decision, path: Path) -> None:
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{path}: the new definition is YAML. End its name with .yaml.")
-    if start.path and path.exists() and path.samefile(start.path):
+    if start.path and start.path.resolve() == path.resolve():
         raise InputError(f"{path} is the original, which is left untouched. Name another file.")
+    check_writable(path, files_of(start))
 
 
 def save(text: str, start: Decision, path: Path) -> None:

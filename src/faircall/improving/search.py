@@ -66,7 +66,7 @@ class Search:
 
     @property
     def left(self) -> int:
-        return self.allowance - self.bench.used
+        return max(0, self.allowance - self.bench.used)
 
     async def run(self) -> None:
         await self._study(self._champion, "0")

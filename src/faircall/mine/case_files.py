@@ -19,7 +19,7 @@ from faircall.files.case_fields import case_record
 from faircall.files.cases import CaseFile
 from faircall.files.conversations import context_lines, embedded
 from faircall.files.tables import LONGEST_FIELD, column_key, write_table
-from faircall.files.text import replacing
+from faircall.files.text import check_writable, replacing
 from faircall.mine.logs.chat import objects
 from faircall.mine.shelf import Shelf
 
@@ -33,8 +33,7 @@ def earlier_cases(path: Path, test: Definition) -> Iterator[Case]:
     """The cases that `path` already holds. One that cannot be read is never written over."""
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path}: the extension chooses the format. Use {listing(_SUFFIXES)}.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
+    check_writable(path)
     if not path.exists() or not path.stat().st_size:
         return
     try:

@@ -94,7 +94,9 @@ class _Mining:
 
     def _filter(self, selection: Selection) -> None:
         for key in self._turns if selection != Selection() else ():
-            if not selection(self._turns[key].case):
+            case = self._turns[key].case
+            found = {"finding": finding(case, self._tool.name)}
+            if not selection(replace(case, metadata=case.metadata | found)):
                 del self._turns[key]
                 self._summary.filtered_count += 1
 

@@ -14,7 +14,9 @@ from faircall.files.tables import column_key
 from faircall.mine.ranking import check_ranker, criterion_columns
 from faircall.mine.turns import RANKED, TAKEN
 from faircall.models.budget import Budget
+from faircall.running.deciders import classifier_file
 from faircall.running.decision import Decision, load
+from faircall.running.engines import choose_engine
 from faircall.running.evaluation import as_store
 from faircall.running.runner import Engine, Settings, in_process
 from faircall.store.store import Store
@@ -44,7 +46,12 @@ class Options(TypedDict, total=False):
     store: Store | str | Path | None
     """Where to cache replies. By default nothing is written but `out`."""
     cache: bool
-    engine: Engine
+    batch: bool
+    """Use the provider's batch API: half price, within 24 hours. Needs a store."""
+    ray: str | None
+    """The address of a Ray cluster to spread the work over."""
+    announce: Callable[[str], None]
+    """Is told how batches are getting on."""
     progress: Progress
     """Given a total and a name, opens a context with a function to call at each step."""
 
@@ -85,7 +92,11 @@ class Plan:
             test for test in where if re.split("[<>=!~]", test)[0].strip().casefold() in decided
         ]
         early = tuple(test for test in where if test not in late)
-        limit = options.get("max_cost")
+        limit, store = options.get("max_cost"), as_store(options.get("store"))
+        engine: Engine = in_process
+        if ranker or criteria:
+            announce = options.get("announce", lambda _: None)
+            engine = choose_engine(options.get("batch", False), options.get("ray"), store, announce)
         return cls(
             *_tool(options.get("tool")),
             ranker=ranker,
@@ -95,12 +106,12 @@ class Plan:
             before=Selection(None, early, options.get("since"), options.get("until")),
             after=Selection(None, tuple(late)),
             settings=Settings(
-                store=as_store(options.get("store")),
+                store=store,
                 cache=options.get("cache", True),
                 concurrency=options.get("concurrency"),
                 budget=None if limit is None else Budget(max_cost=limit),
                 need="all",
-                engine=options.get("engine", in_process),
+                engine=engine,
             ),
             progress=options.get("progress", lambda *_: nullcontext()),
         )
@@ -108,7 +119,15 @@ class Plan:
 
 def _decision(given: Decision | str | Path, model: str | None) -> Decision:
     decision = given if isinstance(given, Decision) else load(given)
-    return decision.replace(model=model) if model else decision
+    decision = decision.replace(model=model) if model else decision
+    taught = decision.cases or decision.examples or classifier_file(decision)
+    if decision.model.provider == "learned" and (decision.extras or not taught):
+        raise InputError(
+            f"{decision.name} cannot run on the learned model, which only repeats what labelled "
+            "cases have taught it. Name a chat model, such as `--model local`, or leave the cases "
+            "unlabelled with `--no-rank`."
+        )
+    return decision
 
 
 def _tool(given: str | Path | None) -> tuple[Tool, bool]:

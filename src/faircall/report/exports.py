@@ -8,8 +8,9 @@ from faircall.core.answers import wanted_answer
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Trial
 from faircall.files.conversations import context_lines
+from faircall.files.references import files_of
 from faircall.files.tables import write_table
-from faircall.files.text import replacing
+from faircall.files.text import check_writable, replacing
 from faircall.report.summary import json_text, summary
 from faircall.running.run import Run
 
@@ -115,18 +116,19 @@ def check_target(
     """Refuse, before any work is done, a file that could not or should not be written."""
     if path.suffix.lower() not in formats:
         raise InputError(f"{path}: the extension chooses the format. Use {listing(formats)}.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
-    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(
-            f"{path} is an input of this command, and would be lost. Name another file."
-        )
+    check_writable(path, inputs)
+
+
+def inputs_of(runs: Sequence[Run]) -> list[Path]:
+    """The files that the runs were made from."""
+    cases = [Path(run.header.cases) for run in runs if run.header.cases]
+    return [*cases, *(file for run in runs for file in files_of(run.decision))]
 
 
 def export(runs: Sequence[Run], path: str | Path, by: Sequence[str] = ()) -> None:
     """Write one run, or a grid of several, with slices by the fields in `by`."""
     path = Path(path)
-    check_target(path)
+    check_target(path, inputs_of(runs))
     with replacing(path) as file:
         WRITERS[path.suffix.lower()](file, runs, by)
 
@@ -142,7 +144,7 @@ def export_comparison(
     from faircall.report.markdown import comparison_markdown
 
     path = Path(path)
-    check_target(path, formats=COMPARISON_FORMATS)
+    check_target(path, inputs_of([comparison.before, comparison.after]), COMPARISON_FORMATS)
     with replacing(path) as file:
         if path.suffix.lower() == ".html":
             write_comparison(file, comparison, search, by)

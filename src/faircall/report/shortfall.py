@@ -17,8 +17,8 @@ _MOST_LISTED = 10
 
 # The figures that no label bears on, and what each verdict adds to them.
 _AMOUNTS: dict[str, Callable[[Verdict], float | None]] = {
-    "average_latency": lambda verdict: verdict.latency,
-    "max_latency": lambda verdict: verdict.latency,
+    "average_latency": lambda verdict: verdict.timed,
+    "max_latency": lambda verdict: verdict.timed,
     "average_prompt_token_count": lambda verdict: verdict.usage.input_tokens,
     "max_prompt_token_count": lambda verdict: verdict.usage.input_tokens,
     "mean": lambda verdict: verdict.score,
@@ -87,8 +87,9 @@ def _line(definition: Definition, trial: Trial, metric: str) -> str:
     said = f"got {result(definition, trial)}"
     if case.expected is not None:
         said = f"expected {shown(definition, case.expected)}, {said}"
-    if verdict is not None and metric in _AMOUNTS:
-        said += f" ({_AMOUNTS[metric](verdict):.4g})"
+    amount = _AMOUNTS[metric](verdict) if verdict is not None and metric in _AMOUNTS else None
+    if amount is not None:
+        said += f" ({amount:.4g})"
     why = verdict.reason if verdict is not None else trial.error and trial.error.message
     text = f'  {excerpt(case.id)}  {said}: "{excerpt(case.text, 100)}"'
     return f"{text}\n      {excerpt(why, 160)}" if why else text

@@ -23,6 +23,7 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
         "run": run.id,
         "definition": header.name,
         "model": run.model,
+        "shape": decision.shape,
         "count": run.count,
         "exact_match_count": run.exact_match_count,
         "failure_count": run.failure_count,
@@ -107,7 +108,7 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
     """Every field of a verdict, present or not."""
     fields = msgspec.structs.asdict(verdict) | {"usage": msgspec.structs.asdict(verdict.usage)}
     fields["tool_calls"] = [msgspec.structs.asdict(call) for call in verdict.tool_calls]
-    return fields
+    return fields | {"latency": verdict.timed}
 
 
 def json_text(value: Any, *, indent: int = 2) -> str:

@@ -178,7 +178,11 @@ def _mistakes(console: Console, run: Run, limit: int) -> None:
 def usage_line(run: Run) -> str:
     totals, header = run.totals, run.header
     latency, tokens = totals.latency, totals.prompt_tokens
-    parts = [f"Latency {duration(latency.mean)} on average, {duration(latency.largest)} at most."]
+    parts = []
+    if latency.largest:
+        parts.append(
+            f"Latency {duration(latency.mean)} on average, {duration(latency.largest)} at most."
+        )
     if tokens.mean is not None:
         parts.append(f"Prompt tokens {tokens.mean:,.0f} on average, {tokens.largest:,.0f} at most.")
     if header.calls or totals.cached:

@@ -66,8 +66,12 @@ class Comparison:
         return self.before.totals.cost_per_case, self.after.totals.cost_per_case
 
     @property
+    def knows_prompts(self) -> bool:
+        return not (self.before.from_file or self.after.from_file)
+
+    @property
     def prompt_diff(self) -> str:
-        return prompt_diff(self.before.decision, self.after.decision)
+        return prompt_diff(self.before.decision, self.after.decision) if self.knows_prompts else ""
 
     @property
     def verdict(self) -> Outcome:
@@ -95,7 +99,8 @@ class Comparison:
         found, name = self.metrics[self.metric], _NAMES.get(self.metric, self.metric)
         if found.difference is None or found.low is None:
             return f"Too close to call: these {self.paired:,} paired cases cannot measure {name}."
-        moved = f"{name} went from {found.before:.2f} to {found.after:.2f}"
+        digits = next((n for n in (2, 3) if f"{found.before:.{n}f}" != f"{found.after:.{n}f}"), 4)
+        moved = f"{name} went from {found.before:.{digits}f} to {found.after:.{digits}f}"
         if self.verdict != "unclear":
             return f"{self.verdict.capitalize()}: {moved} on {self.paired:,} cases."
         if not found.difference:

@@ -1,14 +1,17 @@
 """What a job would cost, without calling a model."""
 
+import asyncio
+from collections.abc import Collection
+
 import msgspec
 
 from faircall.core.chat import Usage
 from faircall.deciding.chat import ChatDecider
 from faircall.models.prices import price
 from faircall.models.registry import describe_model
-from faircall.running.deciders import is_chat
+from faircall.running.deciders import has_cascade, is_chat, open_decider
 from faircall.running.job import Job
-from faircall.running.runner import Settings
+from faircall.running.runner import Settings, attempt, services_for
 
 _BYTES_A_TOKEN = 4
 
@@ -20,6 +23,8 @@ class Estimate(msgspec.Struct):
     model: str
     count: int
     cached_count: int = 0
+    local_count: int = 0
+    """Trials that a cascade's classifier decides."""
     calls: int = 0
     second_calls: int = 0
     """The most that checks for follow-ups and of arguments can add. They are not in `cost`."""
@@ -28,7 +33,23 @@ class Estimate(msgspec.Struct):
     cost: float | None = 0.0
 
 
-def estimate(job: Job, settings: Settings, *, batch: bool = False) -> Estimate:
+async def decided_locally(job: Job) -> set[str]:
+    """The ids of the cases that a cascade would keep from its chat model. Runs the classifier."""
+    if not (has_cascade(job.decision) and is_chat(job.decision)):
+        return set()
+
+    async def no_verdict(**_: str) -> None:
+        """Stands in for the chat model, so that any verdict is the classifier's."""
+
+    alone = job.decision.replace(model=no_verdict)
+    decider = await asyncio.to_thread(open_decider, alone, services_for(job, Settings()))
+    return {c.id for c in job.cases() if (await attempt(decider, c, 0)).verdict is not None}
+
+
+def estimate(
+    job: Job, settings: Settings, *, batch: bool = False, local: Collection[str] = ()
+) -> Estimate:
+    """The cases whose ids are in `local` take no call."""
     decision = job.decision
     found = Estimate(decision.name, decision.model.name, job.planned)
     if not is_chat(decision):
@@ -39,6 +60,9 @@ def estimate(job: Job, settings: Settings, *, batch: bool = False) -> Estimate:
     written = 100 if decision.shape == "tools" else 8 + 40 * decision.reason
     written += 6 * len(decision.labels) * (decision.shape == "flags")
     for _, case, repeat in job.work():
+        if case.id in local:
+            found.local_count += 1
+            continue
         request = decider.request(case)
         if cache and cache.get(decider.key(request, repeat)) is not None:
             found.cached_count += 1

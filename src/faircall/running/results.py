@@ -8,14 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from faircall.core.answers import read_answer
+from faircall.core.answers import number, read_answer
 from faircall.core.case import Case
 from faircall.core.chat import Usage
 from faircall.core.errors import InputError, located
 from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.deciding.reading import verdict_of
 from faircall.files.case_fields import CaseReader
-from faircall.files.cases import Cases, load_cases
+from faircall.files.cases import CaseFile, Cases, load_cases
 from faircall.files.records import json_records
 from faircall.running.decision import Decision
 from faircall.running.evaluation import as_store
@@ -60,6 +60,8 @@ def read_results(path: Path, decision: Decision, cases: Iterable[Case]) -> Run:
 
 
 def _verdict(decision: Decision, actual: Any, case: Case) -> Verdict:
+    if actual is None:
+        raise InputError(f'"actual" is missing. {_REMEDY}')
     names = [actual] if isinstance(actual, str) else actual
     if decision.fires and isinstance(names, list):
         # As they stand: an earlier run may have had other rules, or called a tool not offered.
@@ -82,8 +84,9 @@ def _from_row(decision: Decision, case: Case, row: Mapping[str, Any]) -> Trial:
         reason=result("reason", str),
         reply=result("reply", str) or "",
         mean=result("mean", int | float),
+        argument_score=result("argument_score", int),
         latency=result("latency", int | float) or 0.0,
-        usage=Usage(cost=result("cost", int | float)),
+        usage=Usage(result("input_tokens", int), cost=result("cost", int | float)),
     )
     return Trial(case, verdict)
 
@@ -94,15 +97,28 @@ def _from_summary(
     verdicts = summary["verdicts"]
     if not isinstance(verdicts, dict) or not all(isinstance(v, list) for v in verdicts.values()):
         raise InputError("this summary does not list its verdicts. Use `--out results.jsonl`.")
+    if (shape := summary.get("shape", decision.shape)) != decision.shape:
+        raise InputError(
+            f"these verdicts are of `{shape}`, and those of {decision.name} are of "
+            f"`{decision.shape}`. Compare runs of one shape."
+        )
     known = {case.id: case for case in cases}
-    usage = Usage(cost=summary.get("cost_per_case"))
+    if known.keys().isdisjoint(verdicts):
+        raise InputError(
+            "a summary names its cases only by id, and none is among the cases at hand. Give "
+            "their file with `--cases`, or use results in JSON Lines."
+        )
+    tokens = number(summary.get("average_prompt_token_count"))
+    usage = Usage(
+        None if tokens is None else round(tokens), cost=number(summary.get("cost_per_case"))
+    )
+    latency = number(summary.get("average_latency")) or 0.0
     for name, answers in verdicts.items():
         case = known.get(name) or Case(id=name, inputs={})
         for actual in answers:
             if actual is None:
                 yield Trial(case, error=Failure("error", "The case got no verdict."))
             else:
-                latency = summary.get("average_latency") or 0.0
                 yield Trial(
                     case, replace(_verdict(decision, actual, case), latency=latency, usage=usage)
                 )
@@ -120,7 +136,8 @@ def rescore(
     By default `cases` is the file that the run used. A case that has since gone is left out.
     """
     decision = run.decision
-    now = list(load_cases(decision, cases or run.header.cases, columns))
+    source = load_cases(decision, run.header.cases if cases is None else cases, columns)
+    now = list(source)
     by_id, by_text = {case.id: case for case in now}, {case.fingerprint: case for case in now}
     trials, gone, changed = [], set[str](), set[str]()
     for trial in run.trials:
@@ -139,6 +156,11 @@ def rescore(
         raise InputError(
             f"None of run {run.id}'s cases is among these. Give the file that it used."
         )
+    if changed and all(trial.case.expected is None for trial in trials):
+        raise InputError(
+            f"Run {run.id} had labels, and these cases have none. If they are under another "
+            "name, map it with `--column expected=NAME`."
+        )
     note = f"The verdicts of run {run.id}, scored again: {len(changed):,} labels changed."
     note += f" {len(gone):,} cases were edited or removed since, and are left out." * bool(gone)
     header = replace(
@@ -146,6 +168,7 @@ def rescore(
         id=secrets.token_hex(4),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         planned=len(trials) + run.header.planned - run.count,
+        cases=str(source.path.absolute()) if isinstance(source, CaseFile) else run.header.cases,
         notes=[note],
         calls=0,
         cost=0.0,
@@ -155,8 +178,8 @@ def rescore(
     header.headline = {name: scored.metrics[name].value for name in HEADLINES[decision.shape]}
     header.headline["errors"] = scored.error_count
     if opened := as_store(store):
-        number = opened.save_header(header)
+        key = opened.save_header(header)
         for position, trial in enumerate(trials):
-            opened.add_trial(number, position, outcome_of(decision, trial), trial)
+            opened.add_trial(key, position, outcome_of(decision, trial), trial)
         opened.database.flush()
     return scored

@@ -63,6 +63,11 @@ class Run:
         return self.header.notes
 
     @property
+    def from_file(self) -> bool:
+        """Whether it was read from a results file, which holds neither its time nor its prompt."""
+        return not self.header.started
+
+    @property
     def count(self) -> int:
         """Trials: each case counts once for each repeat."""
         return self.totals.outcomes.total()
@@ -214,4 +219,6 @@ def trial_record(decision: Decision, trial: Trial) -> dict[str, Any]:
     # A case's own field keeps its name; the result's then gets a prefix.
     record = case_record(decision, trial.case)
     given = {name: result[name] for name in RESULT_FIELDS if result.get(name) is not None}
-    return record | {f"model_{k}" if k in record else k: value for k, value in given.items()}
+    # Even an absent one, or the case's field would be read back as the result's.
+    clashing = {f"model_{name}": given.pop(name, None) for name in RESULT_FIELDS if name in record}
+    return record | given | clashing

@@ -7,7 +7,7 @@ from msgspec import Struct
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
 from faircall.core.requirements import Requirement
-from faircall.stats.measures import measures
+from faircall.stats.measures import DESCRIPTIVE, measures
 from faircall.stats.metrics import Metric
 from faircall.stats.tally import Cell
 
@@ -29,18 +29,32 @@ class Gate(Struct, frozen=True):
     """The figure in words, or why there is none to trust."""
 
 
+def check_deciding(definition: Definition, metric: str) -> None:
+    """Refuse a metric that could decide no comparison of this definition's runs."""
+    names = [n for n in _names(definition) if n.rpartition(".")[2] not in DESCRIPTIVE]
+    if not _is_among(definition, metric, names):
+        raise InputError(f'"{metric}" cannot decide a comparison here. Use {listing(names[:12])}.')
+
+
+def _names(definition: Definition) -> list[str]:
+    return list(measures(definition, [Cell(0, 0, 0.0)] if definition.shape == "scale" else []))
+
+
+def _is_among(definition: Definition, name: str, names: list[str]) -> bool:
+    # Cases can bring tools of their own.
+    return name in names or (definition.shape == "tools" and name.rpartition(".")[2] in names)
+
+
 def check_names(definition: Definition) -> None:
     """Refuse a requirement on a metric that no run of this definition could have."""
-    cells = [Cell(0, 0, 0.0)] if definition.shape == "scale" else []
-    names = [*measures(definition, cells), *OTHER_FIGURES]
+    names = [*_names(definition), *OTHER_FIGURES]
+    by_label = "" if definition.shape == "scale" else ", or LABEL.recall and the like"
     for name in definition.require:
-        # Cases can bring tools of their own.
-        of_any_tool = definition.shape == "tools" and name.rpartition(".")[2] in names
-        if name not in names and not of_any_tool:
+        if not _is_among(definition, name, names):
             overall = [known for known in names if "." not in known]
             raise InputError(
                 f'{definition.name}: "require" names "{name}", which is not a metric here. '
-                f"Use {listing(overall)}" + ("." if cells else ", or LABEL.recall and the like.")
+                f"Use {listing(overall)}{by_label}."
             )
 
 

@@ -63,9 +63,11 @@ class Pair:
                 differences[name] = Difference(before, after, None, None, None)
                 continue
             groups = int(np.any([s.by_group(found[name].among) for s in samples], axis=0).sum())
-            ends = draw_interval(after - before, np.concatenate(draws[name]), groups)
+            # Sums in another order differ in their last digits, which is no difference.
+            gap = after - before if abs(after - before) > 1e-12 else 0.0
+            ends = draw_interval(gap, np.concatenate(draws[name]), groups)
             low, high = ends or (None, None)
-            differences[name] = Difference(before, after, after - before, low, high)
+            differences[name] = Difference(before, after, gap, low, high)
         return differences
 
     def p_value(self, metric: str) -> float:

@@ -62,7 +62,8 @@ class Allowance:
 
 def run_cases(run: Run, allowance: Allowance) -> Record:
     """The run's trials, mistakes first, and the lines that its prompts start with."""
-    opening = _text(prompt_text(run.decision)).split("\n") if is_chat(run.decision) else []
+    prompted = is_chat(run.decision) and not run.from_file
+    opening = _text(prompt_text(run.decision)).split("\n") if prompted else []
 
     def records() -> Iterator[Record]:
         for kind in _ORDER:
@@ -140,7 +141,8 @@ def _cell(run: Run, trial: Trial) -> str:
 def _facts(trial: Trial) -> Iterator[str]:
     verdict = trial.verdict
     assert verdict is not None
-    yield duration(verdict.latency)
+    if verdict.timed:
+        yield duration(verdict.timed)
     if verdict.usage.input_tokens is not None:
         yield f"{verdict.usage.input_tokens:,} prompt tokens"
     if verdict.usage.cost:

@@ -133,8 +133,9 @@ def _scores(run: Run) -> Chart | None:
 
 
 def _latency(run: Run) -> Chart | None:
-    seconds = np.fromiter((t.verdict.latency for t in run.trials if t.verdict is not None), float)
-    if not seconds.any():
+    timed = (t.verdict.timed for t in run.trials if t.verdict is not None)
+    seconds = np.fromiter(filter(None, timed), float)
+    if not seconds.size:
         return None
     median, slow = np.percentile(seconds, [50, 95]).tolist()
     counts, edges = np.histogram(seconds, bins=36, range=(0, seconds.max()))

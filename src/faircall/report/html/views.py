@@ -43,7 +43,7 @@ def run_tab(run: Run, label: str, by: Sequence[str], allowance: Allowance) -> Ta
         "template": "run.html",
         "label": label,
         "run": run,
-        "started": f"{datetime.fromisoformat(run.header.started).astimezone(UTC):%d %b %Y, %H:%M}",
+        "started": _started(run),
         "standing": standing(run),
         "headlines": headline_names(run),
         "decided": decided,
@@ -57,6 +57,12 @@ def run_tab(run: Run, label: str, by: Sequence[str], allowance: Allowance) -> Ta
         "charts": charts.run_charts(run),
         "data": run_cases(run, allowance),
     }
+
+
+def _started(run: Run) -> str:
+    if run.from_file:
+        return "From a results file"
+    return f"{datetime.fromisoformat(run.header.started).astimezone(UTC):%d %b %Y, %H:%M} UTC"
 
 
 def _matrix(run: Run) -> list[tuple[str, list[tuple[int, int]]]]:
