@@ -1,6 +1,7 @@
 import itertools
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given, settings
@@ -212,3 +213,14 @@ def test_summaries_of_other_cases_are_compared_once_those_are_known(cli, two_pro
     assert "--cases" in cli(*command, "strict.json").err
     assert len(cli(*command, "strict.json", "--cases", "other.jsonl").json["fixed"]) == 8
     assert len(cli(*command, "strict.jsonl").json["fixed"]) == 8
+
+
+def test_every_report_of_a_failed_build_shows_the_regression(cli, two_prompts):
+    cli("eval", "strict.yaml", "--out", "base.jsonl")
+    outs = ("--out", "r.md", "--out", "r.xml", "--out", "r.html")
+    for name, failures in (("strict", 0), ("lax", 1)):
+        assert cli("eval", f"{name}.yaml", "--baseline", "base.jsonl", *outs).status == failures
+        assert ElementTree.parse("r.xml").find("testsuite").get("failures") == str(failures)
+        for report in ("r.md", "r.html"):
+            text = Path(report).read_text("utf-8")
+            assert ("Worse than the baseline" in text) == ("1.00 to 0.50" in text) == bool(failures)

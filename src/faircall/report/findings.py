@@ -30,9 +30,19 @@ def standing(run: Run) -> Standing:
     gates = run.gates
     if missed := sum(not gate.met for gate in gates):
         return Standing("bad", f"{missed} of {counted(len(gates), 'requirement')} missed")
+    if (against := baseline_line(run)) and against.tone == "bad":
+        return Standing("bad", "Worse than the baseline")
     if gates:
         return Standing("good", f"{counted(len(gates), 'requirement')} met")
     return Standing("plain", "No requirements")
+
+
+def baseline_line(run: Run) -> Standing | None:
+    """How the run did against its baseline, if it had one."""
+    if (found := run.header.attachments.get("comparison")) is None:
+        return None
+    tone = {"better": "good", "worse": "bad"}.get(found["verdict"], "plain")
+    return Standing(tone, f"Against the baseline. {found['sentence']}")
 
 
 def error_lines(run: Run) -> list[str]:

@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
-from faircall.report.findings import error_lines
+from faircall.report.findings import baseline_line, error_lines
 from faircall.report.words import inert, result
 from faircall.running.run import Run
 from faircall.running.totals import outcome_of
@@ -50,6 +50,9 @@ def _requirements(run: Run) -> Iterator[_Test]:
     yield _Test("every case has a verdict", problem, missing, "\n".join(error_lines(run)))
     for gate in run.gates:
         yield _Test(f"{gate.metric} {gate.requirement}", "" if gate.met else "failure", gate.why)
+    if against := baseline_line(run):
+        problem = "failure" if against.tone == "bad" else ""
+        yield _Test("no worse than the baseline", problem, against.text)
 
 
 def _cases(run: Run) -> Iterator[_Test]:

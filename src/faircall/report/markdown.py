@@ -73,6 +73,8 @@ def _run(run: Run, by: Sequence[str]) -> Iterator[str]:
         + f"{run.exact_match_count:,} right, {run.failure_count:,} wrong, "
         + f"{run.error_count:,} without a verdict. Run `{run.id}`."
     )
+    if against := findings.baseline_line(run):
+        yield _listed([against.text])
     if errors := findings.error_lines(run):
         yield "Cases without a verdict are in no metric:"
         yield _listed(errors)

@@ -12,6 +12,7 @@ from faircall.core.definition import Definition
 from faircall.core.errors import InputError
 from faircall.report.cascade import cascade_lines
 from faircall.report.findings import (
+    baseline_line,
     error_lines,
     families,
     headline_names,
@@ -45,6 +46,7 @@ def run_tab(run: Run, label: str, by: Sequence[str], allowance: Allowance) -> Ta
         "run": run,
         "started": _started(run),
         "standing": standing(run),
+        "against": baseline_line(run),
         "headlines": headline_names(run),
         "decided": decided,
         "errors": error_lines(run),
