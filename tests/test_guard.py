@@ -222,3 +222,15 @@ def test_a_guard_made_of_guards_tells_both_observers():
 def test_a_function_that_breaks_is_an_error():
     check = Guard(faircall.load(RULES | {"model": lambda text: 1 / 0})).check("Hello.")
     assert (check.allowed, check.error.kind) == (False, "function")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_function_model_still_answers_after_a_fork():
+    guard = Guard({"flags": ["long"], "model": lambda text: len(text) > 5})
+    assert guard.check("short").allowed
+    forking = multiprocessing.get_context("fork")
+    results = forking.Queue()
+    child = forking.Process(target=lambda: results.put(guard.check("far too long").status))
+    child.start()
+    assert results.get(timeout=30) == "fail"
+    child.join()

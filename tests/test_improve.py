@@ -298,3 +298,17 @@ def test_an_example_from_a_case_with_its_own_tools_is_not_scored_later(provider)
     cases = [case | {"tools": [{"name": "web_search"}]} for case in CASES]
     best = faircall.improve(faircall.load(SEARCH), cases, max_calls=200).decision
     assert 0 < len(best.examples) == len(cases) - faircall.evaluate(best, cases).count
+
+
+def test_the_mix_of_examples_is_searched_for(provider):
+    def respond(seen):
+        if is_writer(seen):
+            return ""
+        shown = [json.loads(text)["urgent"] for role, text in seen.turns if role == "assistant"]
+        lean = 2 * sum(shown) - len(shown)
+        return {"urgent": "weather" in seen.text if lean == 2 else not shown or lean > 2}
+
+    provider.respond(respond)
+    found = faircall.improve(faircall.load(FLAG), CASES)
+    assert sum(bool(example.expected) for example in found.decision.examples) == 7
+    assert found.comparison.metrics["f1"].after == 1

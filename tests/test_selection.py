@@ -144,3 +144,11 @@ def test_results_are_written_and_read_back_as_the_same_cases(provider, cli):
 def test_an_output_never_replaces_the_cases(provider, cli):
     file = write_definition("t.yaml", TOPIC, cases=write_cases("c.jsonl", CASES))
     assert (cli("eval", file, "--out", "c.jsonl").status, provider.requests) == (2, [])
+
+
+def test_a_field_with_too_many_values_is_refused_before_any_call(cli, provider):
+    write_cases("cases.jsonl", [{"input": f"text {n}", "user": f"u{n}"} for n in range(201)])
+    result = cli(
+        "eval", write_definition("d.yaml", JUDGE), "--cases", "cases.jsonl", "--by", "user"
+    )
+    assert (result.status, "too many" in result.err, provider.requests) == (2, True, [])

@@ -55,6 +55,7 @@ def command(
     from faircall.report.exports import check_target, export, summaries
     from faircall.running.job import Job
     from faircall.running.runner import Settings
+    from faircall.running.slices import Slicer
     from faircall.store.store import Store
 
     selection, by = Selection(split, where or (), since, until), by or []
@@ -70,8 +71,8 @@ def command(
         for job in jobs:
             check_target(path, [job.file, Path(baseline or ""), *files_of(job.decision)])
     for field in by:
-        if not all(any(case.field(field) is not None for case in job.cases()) for job in jobs):
-            raise InputError(f'No case has a field "{field}" to slice by.')
+        for job in jobs:
+            Slicer(field, job.cases())  # A bad field is refused before any call.
     for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
         say(f"Warning: {warning}")
     with Store() as store:

@@ -4,11 +4,13 @@ import asyncio
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,12 @@ from faircall.deciding.reading import verdict_of
 _MOST_THREADS = 256
 
 
+@cache
+def _threads(pid: int) -> ThreadPoolExecutor:
+    """The loop's own pool has only a few threads, and none survives a fork."""
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="faircall-function")
+
+
 class FunctionDecider:
     """Implements Decider. The function takes the inputs by name (a lone input under any name),
     and `context` or `tools` if it has such parameters. It returns what `expected` would hold."""
@@ -33,8 +41,6 @@ class FunctionDecider:
         self._definition = definition
         self._function = definition.function or _imported(definition.model.id, definition.folder)
         self._parameters = _parameters(self._function)
-        # The loop's own pool has only a few threads, and a pipeline mostly waits.
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="faircall-function")
 
     async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
         named: dict[str, Any] = dict(case.inputs)
@@ -51,7 +57,7 @@ class FunctionDecider:
                 result, latency = self._timed(unnamed, named)
             else:
                 result, latency = await asyncio.get_running_loop().run_in_executor(
-                    self._threads, copy_context().run, self._timed, unnamed, named
+                    _threads(os.getpid()), copy_context().run, self._timed, unnamed, named
                 )
             if inspect.isawaitable(result):
                 started = time.perf_counter()

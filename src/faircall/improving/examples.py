@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from faircall.core.answers import shown
@@ -18,11 +19,12 @@ from faircall.running.decision import Decision
 from faircall.running.totals import outcome_of
 
 MOST_EXAMPLES = 20
+_USUAL_EXAMPLES = 12
 _LONGEST = 1500
 
 
 class ExamplePicker:
-    """Chooses from `train`, favouring the classes and the cases that the model gets wrong."""
+    """Chooses from `train`, favouring the cases that the model gets wrong."""
 
     def __init__(
         self, start: Decision, train: Sequence[Case], bench: Bench, author: Decision
@@ -32,48 +34,46 @@ class ExamplePicker:
         self._author = author
         self._records: dict[str, dict[str, Any]] = {}
         self._seen: dict[str, Trial] = {}
+        self._wrong: list[Case] = []
+        self._chance = random.Random(0)
         self._classes: dict[Answer, list[Case]] = defaultdict(list)
         for case in train:
             if _can_be_shown(start, case):
                 self._classes[kind_of(case)].append(case)
 
-    def sets(self, parent: Decision, trials: list[Trial], seed: str) -> list[list[Case]]:
-        """Different sets worth trying, the most promising first."""
-        chance = random.Random(seed)
+    def study(self, parent: Decision, trials: list[Trial], seed: str) -> None:
+        """Take in a candidate's trials on train, and reorder each class with its mistakes first."""
+        self._chance = random.Random(seed)
         self._seen |= {t.case.id: t for t in trials if outcome_of(parent, t) == "right"}
-        usable = {case.id: case for members in self._classes.values() for case in members}
-        wrong = [t.case for t in trials if outcome_of(parent, t) == "wrong" and t.case.id in usable]
-        chance.shuffle(wrong)
-        # One order for all sets, so that they overlap and few replies have to be written.
-        missed_ids = {case.id for case in wrong}
-        pools = {
-            kind: sorted(chance.sample(members, len(members)), key=lambda c: c.id not in missed_ids)
-            for kind, members in self._classes.items()
-        }
-        missed = Counter(kind_of(case) for case in wrong)
+        missed = {t.case.id for t in trials if outcome_of(parent, t) == "wrong"}
+        for members in self._classes.values():
+            self._chance.shuffle(members)
+            members.sort(key=lambda case: case.id not in missed)
+        self._wrong = [c for members in self._classes.values() for c in members if c.id in missed]
+        self._chance.shuffle(self._wrong)
 
-        def drawn(size: int, lean: float) -> list[Case]:
-            shares = {
-                k: (1 - lean) / len(pools) + lean * missed[k] / max(len(wrong), 1) for k in pools
-            }
-            order = [
-                ((n + 0.5) / shares[kind], case)
-                for kind, members in pools.items()
-                for n, case in enumerate(members)
-                if shares[kind]
-            ]
-            chosen = [case for _, case in sorted(order, key=lambda pair: pair[0])[:size]]
-            return chance.sample(chosen, len(chosen))
+    def pool(self, kind: Answer) -> list[Case]:
+        return self._classes[kind]
 
-        shown_now = {case.fingerprint for case in parent.examples}
-        current = [case for case in usable.values() if case.fingerprint in shown_now]
-        if not current:
-            found = [drawn(12, 0.5), drawn(max(6, len(pools)), 0), drawn(16, 0.75)]
-        else:
-            mended = [*current, *wrong[:4]][-MOST_EXAMPLES:]
-            found = [chance.sample(mended, len(mended)), drawn(len(current), 0.25)]
-            found += [[*current[2:], *wrong[:2]], chance.sample(current, len(current) * 2 // 3)]
-        return [cases for cases in found if cases and cases != current]
+    def even_set(self) -> list[Case]:
+        """The commonest classes in turn, leaving at least half of train to try the set on."""
+        classes = sorted(self._classes.values(), key=len, reverse=True)
+        rows = [[case for case in row if case] for row in zip_longest(*classes)]
+        size = min(_USUAL_EXAMPLES, sum(map(len, classes)) // 2)
+        return [case for row in rows for case in self._chance.sample(row, len(row))][:size]
+
+    def variations(self, parent: Decision) -> list[list[Case]]:
+        """Changes to the examples that a search gave `parent`; none if it has none."""
+        usable = {c.fingerprint: c for members in self._classes.values() for c in members}
+        now = [usable[case.fingerprint] for case in parent.examples if case.fingerprint in usable]
+        wrong = self._wrong
+        found = [
+            [*now, *wrong[:2]][-MOST_EXAMPLES:],
+            self._chance.sample(now, len(now)),
+            [*wrong[:4], *now][-MOST_EXAMPLES:],
+            now[len(now) // 3 :],
+        ]
+        return [cases for cases in found if now and cases != now]
 
     async def applied(self, parent: Decision, cases: list[Case]) -> tuple[Decision, str]:
         """`parent` with the user's own examples and `cases`, and that change in words."""

@@ -9,11 +9,12 @@ from msgspec import Struct
 from faircall.core.case import Case
 from faircall.core.errors import DecisionError
 from faircall.core.verdict import Trial
+from faircall.improving.balancing import MOST_PROBES, PROBE_CASES, balanced
 from faircall.improving.bench import Bench
 from faircall.improving.calibration import fitted_thresholds
 from faircall.improving.examples import MOST_EXAMPLES, ExamplePicker
 from faircall.improving.goal import Goal
-from faircall.improving.race import Candidate, race, race_cost, stage_sizes
+from faircall.improving.race import Candidate, race, race_cost
 from faircall.improving.rewriting import Part, parts_to_reword
 from faircall.improving.screening import objection
 from faircall.improving.splits import evenly_mixed
@@ -22,6 +23,7 @@ from faircall.running.decision import Decision
 from faircall.running.prompts import prompt_text
 
 _PATIENCE = 2
+_MOST_CHALLENGERS = 7
 _MOST_DEV, _FEWEST_DEV = 400, 40
 _MISTAKE_SAMPLE = 24
 
@@ -137,31 +139,45 @@ class Search:
         self.best = candidate
         self._note(candidate, "best so far")
 
+    def _room(self, set_aside: int = 0) -> int:
+        """How many challengers the allowance can race, with the champion beside them."""
+        dev = len(self.dev)
+        spare = self.left - set_aside - (dev - len(self._champion.trials))
+        return sum(race_cost(count, dev) <= spare for count in range(1, _MOST_CHALLENGERS + 1))
+
     async def _propose(self, seed: str) -> list[Candidate]:
-        """As many new candidates as the allowance can race."""
-        parent = self._champion.decision
-        spare = self.left - (len(self.dev) - len(self._champion.trials)) // 2
-        spare -= MOST_EXAMPLES // 2 * (parent.shape == "tools")
-        room = sum(race_cost(count, len(self.dev)) + count <= spare for count in range(1, 8))
-        sets = self._picker.sets(parent, self._on_train, seed)
+        """As many new candidates as the allowance can race, the most promising first."""
+        parent, picker = self._champion.decision, self._picker
+        picker.study(parent, self._on_train, seed)
+        found = self._crossed()
+        if not (sets := picker.variations(parent)):
+            replies = MOST_EXAMPLES // 2 * (parent.shape == "tools")
+            affordable = [
+                n for n in range(MOST_PROBES + 1) if self._room(replies + n * PROBE_CASES)
+            ]
+            if affordable:
+                tried = await balanced(
+                    parent,
+                    picker,
+                    self.train,
+                    self.bench,
+                    self.goal,
+                    probes=affordable[-1],
+                    seed=seed,
+                )
+                found = [*tried[:2], *found]
         parts = parts_to_reword(parent, self._on_train, meanings=self.meanings)
-        found = self._crossed()[:room]
         for idea in (idea for pair in zip_longest(sets, parts) for idea in pair if idea):
-            if len(found) >= room:
+            if len(found) >= self._room(1):
                 break
-            if isinstance(idea, Part):
-                candidate = await self._reworded(idea, seed)
-            else:
-                candidate = Candidate(*await self._picker.applied(parent, idea), "examples")
-            if candidate and candidate.decision.hash not in self._tried:
-                self._tried.add(candidate.decision.hash)
+            if not isinstance(idea, Part):
+                found.append(Candidate(*await picker.applied(parent, idea), "examples"))
+            elif candidate := await self._reworded(idea, seed):
                 found.append(candidate)
-        first = stage_sizes(len(self.dev))[0]
-        while found and race_cost(len(found), len(self.dev)) + first > self.left + len(
-            self._champion.trials
-        ):
-            found.pop()
-        return found
+        fresh = {c.decision.hash: c for c in found if c.decision.hash not in self._tried}
+        entered = list(fresh.values())[: self._room()]
+        self._tried |= {candidate.decision.hash for candidate in entered}
+        return entered
 
     def _crossed(self) -> list[Candidate]:
         """The champion's examples with the runner-up's wording, or the other way round."""
@@ -170,9 +186,6 @@ class Search:
             return []
         shows, words = (rival, champion) if rival.family == "examples" else (champion, rival)
         decision = words.decision.replace(examples=shows.decision.document.get("examples"))
-        if decision.hash in self._tried:
-            return []
-        self._tried.add(decision.hash)
         return [Candidate(decision, f"the best so far, with {rival.change}", "crossed")]
 
     async def _reworded(self, part: Part, seed: str) -> Candidate | None:

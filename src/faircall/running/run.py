@@ -9,20 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from faircall.core.answers import folded, number, written
-from faircall.core.case import Case
-from faircall.core.errors import InputError
+from faircall.core.answers import written
 from faircall.core.verdict import Trial
 from faircall.files.case_fields import case_record
 from faircall.running.decision import Decision
+from faircall.running.slices import Slicer
 from faircall.running.totals import Totals, outcome_of
 from faircall.store.store import Outcome, RunHeader, Store
 
 if TYPE_CHECKING:
     from faircall.stats.gates import Gate
     from faircall.stats.metrics import Metric, Quality
-
-_MOST_SLICES = 200
 
 
 @dataclass(frozen=True)
@@ -158,27 +155,12 @@ class Run:
         ]
 
     def slices(self, field: str) -> dict[str, Totals]:
-        """Totals for each value of a field. Numbers of many values are rounded to whole ones."""
-        values = {_slice_value(trial.case, field) for trial in self.trials}
-        if values <= {None}:
-            raise InputError(f'No case has a field "{field}" to slice by.')
-        numbers = {value: number(value) for value in values if value is not None}
-        spellings = {folded(value): value for value in sorted(numbers)}
-        names = {value: spellings[folded(value)] for value in numbers}
-        order: dict[str, Any] = {}
-        if None not in numbers.values():
-            whole = len({round(n or 0) for n in numbers.values()}) > 2 or len(numbers) > 12
-            names = {v: f"{round(n or 0) if whole else n:g}" for v, n in numbers.items()}
-            order = {name: float(name) for name in names.values()}
-        if len(set(names.values())) > _MOST_SLICES:
-            raise InputError(
-                f'"{field}" has more than {_MOST_SLICES} values, too many to slice by.'
-            )
+        """Totals for each value of a field."""
+        slicer = Slicer(field, (trial.case for trial in self.trials))
         found: dict[str, Totals] = defaultdict(lambda: Totals(self.decision))
         for trial in self.trials:
-            found[names.get(_slice_value(trial.case, field) or "", "(none)")].add(trial)
-        ranked = sorted(found, key=lambda name: (name == "(none)", order.get(name, 0), name))
-        return {name: found[name] for name in ranked}
+            found[slicer(trial.case)].add(trial)
+        return {name: found[name] for name in slicer.order if name in found}
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """A flat record for each trial, as `pandas.DataFrame(run.rows())` wants them."""
@@ -192,13 +174,6 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.decision.name} on {self.model}, {self.count} trials>"
-
-
-def _slice_value(case: Case, field: str) -> str | None:
-    value = case.field(field)
-    if isinstance(value, list | tuple):
-        value = ", ".join(map(str, value))
-    return None if value is None else str(value).strip() or None
 
 
 RESULT_FIELDS = (

@@ -64,9 +64,7 @@ class Totals:
             self._untallied.append(trial)
             if len(self._untallied) >= 256:
                 self._tallied()
-            # A reply from a batch was not timed, which is not to say that it took no time.
-            untimed = not verdict.latency and verdict.usage.input_tokens is not None
-            self.latency.add(None if untimed else verdict.latency)
+            self.latency.add(verdict.timed)
             self.prompt_tokens.add(verdict.usage.input_tokens)
             self.cost.add(verdict.usage.cost)
             self.cached += verdict.cached

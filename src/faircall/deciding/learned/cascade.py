@@ -111,7 +111,8 @@ class CascadeDecider:
         if trusted:
             return replace(first, decided_by=LEARNED)
         second = await self.model(case, repeat)
-        return replace(second, decided_by=MODEL, latency=first.latency + second.latency)
+        latency = 0.0 if second.timed is None else first.latency + second.latency
+        return replace(second, decided_by=MODEL, latency=latency)
 
     def _read(self, case: Case) -> tuple[Verdict, bool]:
         classifier, tuning = self.fit_for(case)

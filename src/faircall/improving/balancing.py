@@ -1,0 +1,73 @@
+"""Find the mix of examples at which a model gives each label about as often as it should.
+
+A model's answers follow the mix steeply: a few examples too many of one kind can turn "always"
+into "never". So the mix is searched for, on a handful of train cases, and not guessed.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from faircall.core.answers import agree
+from faircall.core.case import Answer, Case
+from faircall.core.verdict import Trial
+from faircall.improving.bench import Bench
+from faircall.improving.examples import ExamplePicker
+from faircall.improving.goal import Goal
+from faircall.improving.race import Candidate
+from faircall.improving.splits import evenly_mixed, kind_of
+from faircall.running.decision import Decision
+
+PROBE_CASES = 16
+MOST_PROBES = 3
+
+
+async def balanced(
+    parent: Decision,
+    picker: ExamplePicker,
+    train: Sequence[Case],
+    bench: Bench,
+    goal: Goal,
+    *,
+    probes: int,
+    seed: str,
+) -> list[Candidate]:
+    """The sets tried, best first. The first has an even mix, and each next one corrects it."""
+    if not (shown := picker.even_set()):
+        return []
+    if not probes:
+        return [Candidate(*await picker.applied(parent, shown), "examples")]
+    taken = {case.cluster for case in shown}
+    cases = evenly_mixed([case for case in train if case.cluster not in taken], seed)[:PROBE_CASES]
+    taken |= {case.cluster for case in cases}
+    tried = []
+    last: tuple[Answer, Answer] | None = None
+    for _ in range(probes):
+        candidate = Candidate(*await picker.applied(parent, shown), "examples")
+        trials = await bench.trials(candidate.decision, cases)
+        tried.append((goal.rank(parent, trials), candidate))
+        surplus = _surplus(parent, trials, list(dict.fromkeys(map(kind_of, shown))))
+        over, under = max(surplus, key=surplus.__getitem__), min(surplus, key=surplus.__getitem__)
+        if min(surplus[over], -surplus[under]) < 2:
+            break
+        # A smaller step after overshooting. The end changes: it weighs most, and the start of the
+        # prompt stays cached.
+        step = 1 if last == (under, over) or surplus[over] < len(cases) / 4 else 2
+        added = [case for case in picker.pool(under) if case.cluster not in taken][:step]
+        dropped = [case for case in shown if kind_of(case) == over][1:][-step:]
+        if not added and not dropped:
+            break
+        shown = [case for case in shown if case not in dropped] + added
+        taken |= {case.cluster for case in added}
+        last = (over, under)
+    return [candidate for _, candidate in sorted(tried, key=lambda pair: pair[0], reverse=True)]
+
+
+def _surplus(decision: Decision, trials: list[Trial], kinds: list[Answer]) -> dict[Answer, int]:
+    """How many more times each kind of answer was given than it was wanted."""
+    surplus = Counter[Answer]()
+    for trial in trials:
+        if trial.verdict is not None:
+            for kind in kinds:
+                surplus[kind] += agree(decision, kind, trial.verdict.answer)
+                surplus[kind] -= agree(decision, kind, kind_of(trial.case))
+    return {kind: surplus[kind] for kind in kinds}
