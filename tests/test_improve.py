@@ -201,15 +201,21 @@ def test_the_limit_on_cost_is_hard(provider):
 def test_an_outage_stops_the_search_and_a_second_run_resumes(cli, provider):
     write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
     down = Answer(status=429, error={"type": "insufficient_quota"})
-    provider.respond(lambda seen: down if len(provider.requests) > 190 else needs_the_rule()(seen))
+
+    def is_late(seen):
+        """The winner of the first round meets train only once it has won."""
+        return not is_writer(seen) and RULE in seen.system and " train " in seen.text
+
+    provider.respond(lambda seen: down if is_late(seen) else needs_the_rule()(seen))
     stopped = cli("improve", "d.yaml", "--out", "new.yaml")
     assert stopped.status == 3
     assert RULE in faircall.load("new.yaml").instructions
-    answered = {json.dumps(seen.body) for seen in provider.requests[:190] if not is_writer(seen)}
+    answered = {json.dumps(seen.body) for seen in provider.requests if not is_late(seen)}
     provider.requests.clear()
     provider.respond(needs_the_rule())
     assert cli("improve", "d.yaml", "--out", "new.yaml", "--json").json["reliable"]
-    assert answered.isdisjoint(json.dumps(seen.body) for seen in provider.requests)
+    asked_again = [json.dumps(seen.body) for seen in provider.requests if not is_writer(seen)]
+    assert answered.isdisjoint(asked_again)
 
 
 def test_a_named_writer_does_the_rewriting(provider):
@@ -223,10 +229,8 @@ def test_luck_on_dev_is_not_called_a_gain(provider):
     provider.respond(
         lambda seen: RULE if is_writer(seen) else {"urgent": coin(seen.system, seen.turns) < 0.5}
     )
-    cases = cases_of(lambda n: coin(n) < 0.5)
-    searches = [
-        faircall.improve(faircall.load(FLAG), cases, max_calls=300, seed=n) for n in (1, 2, 3)
-    ]
+    shuffles = [cases_of(lambda n, seed=seed: coin(seed, n) < 0.5) for seed in range(3)]
+    searches = [faircall.improve(faircall.load(FLAG), cases, max_calls=400) for cases in shuffles]
     assert any(step.fate == "best so far" for found in searches for step in found.steps)
     assert not any(found.reliable for found in searches)
 
@@ -310,5 +314,5 @@ def test_the_mix_of_examples_is_searched_for(provider):
 
     provider.respond(respond)
     found = faircall.improve(faircall.load(FLAG), CASES)
-    assert sum(bool(example.expected) for example in found.decision.examples) == 7
+    assert sum(1 if example.expected else -1 for example in found.decision.examples) == 2
     assert found.comparison.metrics["f1"].after == 1

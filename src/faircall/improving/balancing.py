@@ -18,7 +18,7 @@ from faircall.improving.splits import evenly_mixed, kind_of
 from faircall.running.decision import Decision
 
 PROBE_CASES = 16
-MOST_PROBES = 3
+MOST_PROBES = 4
 
 
 async def balanced(
@@ -40,7 +40,6 @@ async def balanced(
     cases = evenly_mixed([case for case in train if case.cluster not in taken], seed)[:PROBE_CASES]
     taken |= {case.cluster for case in cases}
     tried = []
-    last: tuple[Answer, Answer] | None = None
     for _ in range(probes):
         candidate = Candidate(*await picker.applied(parent, shown), "examples")
         trials = await bench.trials(candidate.decision, cases)
@@ -49,16 +48,16 @@ async def balanced(
         over, under = max(surplus, key=surplus.__getitem__), min(surplus, key=surplus.__getitem__)
         if min(surplus[over], -surplus[under]) < 2:
             break
-        # A smaller step after overshooting. The end changes: it weighs most, and the start of the
-        # prompt stays cached.
-        step = 1 if last == (under, over) or surplus[over] < len(cases) / 4 else 2
-        added = [case for case in picker.pool(under) if case.cluster not in taken][:step]
-        dropped = [case for case in shown if kind_of(case) == over][1:][-step:]
-        if not added and not dropped:
+        # The last examples weigh most, so one is added there; after going too far, it is swapped
+        # for another of its kind. Either way the start of the prompt stays cached.
+        overshot = len(tried) > 1 and kind_of(shown[-1]) == over
+        spare = [
+            case for case in picker.pool(over if overshot else under) if case.cluster not in taken
+        ]
+        if not spare:
             break
-        shown = [case for case in shown if case not in dropped] + added
-        taken |= {case.cluster for case in added}
-        last = (over, under)
+        shown = [*(shown[:-1] if overshot else shown), spare[0]]
+        taken.add(spare[0].cluster)
     return [candidate for _, candidate in sorted(tried, key=lambda pair: pair[0], reverse=True)]
 
 

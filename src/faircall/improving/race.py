@@ -34,7 +34,7 @@ def stage_sizes(cases: int) -> list[int]:
 
 def survivors(entrants: int, stage: int) -> int:
     """How many challengers go on after a stage."""
-    return math.ceil(entrants / (3, 8)[min(stage, 1)])
+    return min(entrants, max(2, math.ceil(entrants / 3))) if stage == 0 else 1
 
 
 def race_cost(entrants: int, cases: int) -> int:
@@ -67,7 +67,9 @@ async def race(
         ranked = _ranked(field_, goal)
         if size == len(dev):
             return ranked
-        going_on = [c for c in ranked if c is not champion][: survivors(len(challengers), stage)]
+        going_on = _varied([c for c in ranked if c is not champion])[
+            : survivors(len(challengers), stage)
+        ]
         if champion in field_:
             going_on = [c for c in going_on if not _clearly_behind(c, champion, ranked, 0.3)]
             if not _clearly_behind(champion, ranked[0], ranked, 0.02):
@@ -79,6 +81,12 @@ async def race(
         if field_ == [champion]:
             break
     return field_
+
+
+def _varied(ranked: list[Candidate]) -> list[Candidate]:
+    """The best of each family first: a dozen cases are too few to rule out a whole approach."""
+    leaders = list({c.family: c for c in reversed(ranked)}.values())
+    return sorted(ranked, key=lambda candidate: candidate not in leaders)
 
 
 def _errors(candidate: Candidate) -> int:

@@ -56,7 +56,7 @@ class Search:
 
     def __post_init__(self) -> None:
         # On a small allowance, a sample of dev leaves something for the search itself.
-        size = min(_MOST_DEV, max(min(_FEWEST_DEV, self.allowance // 3), self.allowance * 3 // 10))
+        size = min(_MOST_DEV, max(min(_FEWEST_DEV, self.allowance // 3), self.allowance // 4))
         self.dev = evenly_mixed(self.dev, f"{self.seed}")[:size]
         self.best = Candidate(self.start, "the start", "start")
         """With its thresholds fitted. It is always safe to stop and use this."""
@@ -149,7 +149,7 @@ class Search:
         """As many new candidates as the allowance can race, the most promising first."""
         parent, picker = self._champion.decision, self._picker
         picker.study(parent, self._on_train, seed)
-        found = self._crossed()
+        found, seconds = self._crossed(), list[Candidate]()
         if not (sets := picker.variations(parent)):
             replies = MOST_EXAMPLES // 2 * (parent.shape == "tools")
             affordable = [
@@ -165,7 +165,7 @@ class Search:
                     probes=affordable[-1],
                     seed=seed,
                 )
-                found = [*tried[:2], *found]
+                found, seconds = [*tried[:1], *found], tried[1:2]
         parts = parts_to_reword(parent, self._on_train, meanings=self.meanings)
         for idea in (idea for pair in zip_longest(sets, parts) for idea in pair if idea):
             if len(found) >= self._room(1):
@@ -174,7 +174,9 @@ class Search:
                 found.append(Candidate(*await picker.applied(parent, idea), "examples"))
             elif candidate := await self._reworded(idea, seed):
                 found.append(candidate)
-        fresh = {c.decision.hash: c for c in found if c.decision.hash not in self._tried}
+        fresh = {
+            c.decision.hash: c for c in (*found, *seconds) if c.decision.hash not in self._tried
+        }
         entered = list(fresh.values())[: self._room()]
         self._tried |= {candidate.decision.hash for candidate in entered}
         return entered
