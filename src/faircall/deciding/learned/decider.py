@@ -8,9 +8,6 @@ from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.verdict import Verdict
 from faircall.deciding.learned.cascade import Fit
-from faircall.deciding.learned.features import context_text
-
-_SHORT = 400
 
 
 @dataclass
@@ -19,8 +16,7 @@ class LearnedDecider:
     fit_for: Callable[[Case], Fit]
 
     async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        if len(case.text) + len(context_text(case)) <= _SHORT:
-            return self._verdict(case)
+        # The embedder releases the GIL, so in threads one server uses every core.
         return await asyncio.to_thread(self._verdict, case)
 
     def _verdict(self, case: Case) -> Verdict:
