@@ -1,9 +1,12 @@
 """The embedded chat model, for real. The smallest one shows the plumbing, not good judgement."""
 
 import pytest
+from msgspec.structs import replace
 
 import faircall
 from faircall.models import llama
+from faircall.models.registry import describe_model
+from faircall.running.prompts import request_for
 from tests.samples import JUDGE, RULES, SEARCH, write_definition
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -74,3 +77,13 @@ def test_a_model_whose_template_ignores_tools_is_refused(cli, tmp_path):
 def test_a_path_that_is_no_model_is_named(cli):
     result = cli("decide", "sentiment", "Fine.", "--model", "local/models/missing.gguf")
     assert (result.status, "neither a GGUF file" in result.err) == (2, True)
+
+
+def test_a_reply_that_runs_on_is_stopped_early():
+    judge = faircall.load(JUDGE | {"model": SMALLEST})
+    model = describe_model(judge.model)
+    limits = [model.body(replace(request_for(judge), room=room))["max_tokens"] for room in (1, 16)]
+    assert limits == [320, 640]
+    first = request_for(faircall.load(SEARCH))
+    bodies = [model.body(request) for request in (first, replace(first, room=4))]
+    assert [body.get("parallel_tool_calls") for body in bodies] == [None, False]

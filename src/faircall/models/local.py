@@ -19,6 +19,8 @@ _OPENING = "<tool_call"
 # Enough tokens to see whether a call begins, and to tell a question from an answer.
 _GLIMPSE = {"outcome": 4, "calls": 4, "gist": 40}
 _LONGEST_REASON = 240
+# A small model that runs on is caught in a loop, and each hundred tokens take seconds.
+_USUAL_TOKENS = 320
 
 
 class LocalModel(RemoteModel):
@@ -57,6 +59,11 @@ class LocalModel(RemoteModel):
         body.setdefault("temperature", 0)
         if request.need != "all":
             body["max_tokens"] = _GLIMPSE[request.need]
+        elif not self.spec.max_tokens:
+            body["max_tokens"] = _USUAL_TOKENS * min(request.room, 2)
+        if request.tools and request.room > 1:
+            # The first try ran out of room, nearly always by repeating one call without end.
+            body["parallel_tool_calls"] = False
         for message in body["messages"]:
             if message["content"]:
                 # llama.cpp would read `<|im_end|>` in a user's text as the end of the turn.

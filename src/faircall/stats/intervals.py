@@ -66,12 +66,14 @@ def resamples(
     # Beyond a thousand, groups are pooled, which keeps them whole and the work bounded.
     groups = min(samples[0].group_count, _MOST_GROUPS)
     width = len(samples[0].cells)
+    # Mistakes come a group at a time, so a phantom is as large as the mean group.
+    size = float(samples[0].weight.sum()) / max(samples[0].group_count, 1)
     pooled = []
     for sample, phantom in zip(samples, phantoms, strict=True):
         pairs, index = np.unique(sample.cell * groups + sample.group % groups, return_inverse=True)
         cell = np.concatenate([pairs // groups, phantom])
         group = np.concatenate([pairs % groups, groups + np.arange(len(phantom))])
-        weight = np.concatenate([np.bincount(index, sample.weight), np.ones(len(phantom))])
+        weight = np.concatenate([np.bincount(index, sample.weight), np.full(len(phantom), size)])
         order = np.argsort(cell, kind="stable")
         used, starts = np.unique(cell[order], return_index=True)
         pooled.append((group[order], weight[order], used, starts))
