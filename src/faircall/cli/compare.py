@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from faircall.store.store import Store
 
 _RUN = "A run's id, last, last~1, or a results file."
-Metric = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The metric that decides. Default: accuracy; mae for a scale."),
-]
 Reports = Annotated[
     list[Path] | None,
     Option("--out", "-o", metavar="FILE", help="Also write the comparison: .html, .md or .json."),
@@ -25,7 +21,7 @@ Reports = Annotated[
 def command(
     before: Annotated[str, Argument(metavar="RUN", help=_RUN)] = "last~1",
     after: Annotated[str, Argument(metavar="RUN", help=_RUN)] = "last",
-    metric: Metric = None,
+    metric: o.Metric = None,
     definition: Annotated[
         str | None, Option(metavar="DEF", help="What was run, if both runs are results files.")
     ] = None,

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from faircall.cli import options as o
-from faircall.cli.compare import Metric
 from faircall.cli.engines import Batch, Ray, engine_for
 from faircall.cli.parameters import Option
 from faircall.core.errors import InputError
@@ -41,7 +40,7 @@ def command(
         str | None,
         Option(metavar="RUN", help="A run or a results file; exit with 1 if reliably worse."),
     ] = None,
-    metric: Metric = None,
+    metric: o.Metric = None,
     out: o.Outs = None,
     mistakes: o.Mistakes = 10,
     as_json: o.Json = False,
@@ -90,7 +89,8 @@ def command(
                 say(f"The run stopped. {reason_to_stop}")
         else:
             print_runs(runs, by, mistakes, said=[w for job in jobs for w in job.warnings])
-            _print_comparisons(comparisons, mistakes)
+            for comparison in comparisons:
+                _print_comparison(comparison, mistakes)
         for path in out or ():
             export(runs, path, by)
         regressed = any(comparison.verdict == "worse" for comparison in comparisons)
@@ -134,14 +134,14 @@ def _compared(bases: "list[Run]", runs: "list[Run]", metric: str | None) -> "lis
     return found
 
 
-def _print_comparisons(comparisons: "list[Comparison]", cases: int) -> None:
-    for comparison in comparisons:
-        from faircall.report.comparison import print_comparison, print_sentence
-        from faircall.report.console import open_console
+def _print_comparison(comparison: "Comparison", cases: int) -> None:
+    from faircall.report.comparison import print_comparison, print_sentence
+    from faircall.report.console import open_console
 
-        (console := open_console()).print()
-        print_comparison(console, comparison, cases=cases)
-        print_sentence(console, comparison)
+    console = open_console()
+    console.print()
+    print_comparison(console, comparison, cases=cases)
+    print_sentence(console, comparison)
 
 
 def exit_status(runs: "Sequence[Run]") -> int:

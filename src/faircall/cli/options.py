@@ -40,6 +40,10 @@ MaxCost = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 By = Annotated[list[str] | None, Option(metavar="FIELD", help="Also show figures by this field.")]
+Metric = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The metric that decides. Default: accuracy; mae for a scale."),
+]
 Mistakes = Annotated[int, Option(min=0, metavar="N", help="How many mistakes to list.")]
 Outs = Annotated[
     list[Path] | None,

@@ -64,3 +64,9 @@ def missing_extra(feature: str, extra: str) -> InputError:
         f'{feature} needs the "{extra}" extra. In a checkout of faircall, run: '
         f'pip install ".[{extra}]"'
     )
+
+
+def check_options(function: str, given: Iterable[str], known: type) -> None:
+    """Refuse a misspelt keyword, which `**options` would let through. `known` is a TypedDict."""
+    if unknown := set(given) - known.__annotations__.keys():
+        raise TypeError(f"{function}() has no option {min(unknown)!r}")

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 import msgspec
 
-from faircall.core.errors import DecisionError, InputError
+from faircall.core.errors import DecisionError, InputError, check_options
 from faircall.core.loop import wait_for
 from faircall.files.cases import Cases, load_cases
 from faircall.files.selection import Selection
@@ -249,7 +249,6 @@ async def aimprove(
     decision: Decision | str | Path, cases: Cases | None = None, **options: Unpack[Options]
 ) -> Improvement:
     """As `improve`, for async code."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"improve() has no option {min(unknown)!r}")
+    check_options("improve", options, Options)
     start = decision if isinstance(decision, Decision) else load(decision)
     return await Improver(start, cases, options).run()

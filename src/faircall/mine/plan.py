@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypedDict
 
 from faircall.core.chat import Tool
-from faircall.core.errors import InputError, listing
+from faircall.core.errors import InputError, check_options, listing
 from faircall.files.selection import Selection
 from faircall.files.tables import column_key
 from faircall.mine.ranking import check_ranker, criterion_columns
@@ -73,8 +73,7 @@ class Plan:
 
     @classmethod
     def of(cls, options: Options) -> Self:
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise TypeError(f"mine() has no option {min(unknown)!r}")
+        check_options("mine", options, Options)
         model, ranker = options.get("model"), None
         if options.get("rank", True):
             check_ranker(ranker := _decision(options.get("ranker") or "ranker", model))

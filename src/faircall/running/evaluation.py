@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from faircall.core.errors import check_options
 from faircall.core.loop import wait_for
 from faircall.files.cases import Cases, load_cases
 from faircall.files.definitions import build
@@ -52,8 +53,7 @@ async def aevaluate(
     decision: Decision | str | Path, cases: Cases | None = None, **options: Unpack[Options]
 ) -> Run:
     """As `evaluate`, for async code."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"evaluate() has no option {min(unknown)!r}")
+    check_options("evaluate", options, Options)
     loaded = decision if isinstance(decision, Decision) else load(decision)
     where = options.get("where", ())
     selection = Selection(
