@@ -82,8 +82,8 @@ def test_a_path_that_is_no_model_is_named(cli):
 def test_a_reply_that_runs_on_is_stopped_early():
     judge = faircall.load(JUDGE | {"model": SMALLEST})
     model = describe_model(judge.model)
-    limits = [model.body(replace(request_for(judge), room=room))["max_tokens"] for room in (1, 16)]
-    assert limits == [320, 640]
+    tries = [replace(request_for(judge), room=room) for room in (1, 4, 16)]
+    assert [model.body(request)["max_tokens"] for request in tries] == [320, 640, 1280]
     first = request_for(faircall.load(SEARCH))
     bodies = [model.body(request) for request in (first, replace(first, room=4))]
     assert [body.get("parallel_tool_calls") for body in bodies] == [None, False]

@@ -1,5 +1,6 @@
 """What one model accepts: known from its name, and learned from the requests that it rejects."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -13,6 +14,10 @@ _GPT = re.compile(r"gpt-(\d+(?:\.\d+)?)")
 _CLAUDE = re.compile(r"claude-[a-z]+-(\d+)")
 _THINKING_ROOM = 4096
 _MOST_TOKENS = 16_384
+# A small model that runs on is mostly caught in a loop, and each hundred tokens take seconds.
+_LOCAL_TOKENS = 320
+# Enough tokens to see whether a call begins, and to tell a question from an answer.
+_GLIMPSE = {"outcome": 4, "calls": 4, "gist": 40}
 
 # An optional feature: the body's keys that carry it, and the words of a 400 that blames it.
 _OPTIONAL = {
@@ -46,6 +51,7 @@ class Dialect:
         gpt = _GPT.match(name) if spec.provider in ("openai", "azure") else None
         claude = _CLAUDE.match(name) if spec.provider == "anthropic" else None
         version = float(gpt[1]) if gpt and "-chat" not in name else 0.0
+        self.is_local = spec.provider == "local"
         self.reasons = 5 <= version < 35 or bool(re.match(r"o\d", name))  # Azure spells 3.5 "35".
         self.only_responses = self.reasons and bool(re.search("-(pro|healthcare|codex)", name))
         self.can_skip_reasoning = (
@@ -106,15 +112,24 @@ class Dialect:
     def temperature(self, request: Request) -> float | None:
         if not self._samples or "temperature" in self.dropped:
             return None
-        return request.temperature if self.spec.temperature is None else self.spec.temperature
+        wishes = (self.spec.temperature, request.temperature, 0 if self.is_local else None)
+        return next((wish for wish in wishes if wish is not None), None)
 
     def alternatives(self, request: Request) -> int:
         return request.alternatives if self._samples and "logprobs" not in self.dropped else 0
 
     def max_tokens(self, request: Request) -> int:
+        if self.is_local and request.need != "all":
+            return _GLIMPSE[request.need]
+        if self.is_local and not self.spec.max_tokens:
+            return _LOCAL_TOKENS * math.isqrt(request.room)
         usual = (512 if request.schema else 1024) + self.thinks(request) * _THINKING_ROOM
         first = self.spec.max_tokens or usual
         return max(first, min(first * request.room, _MOST_TOKENS))
+
+    def one_call_only(self, request: Request) -> bool:
+        """A small model that ran out of room has nearly always repeated one call without end."""
+        return self.is_local and request.room > 1
 
     def schema(self, request: Request) -> dict[str, Any] | None:
         """The schema to enforce by structured output."""

@@ -23,6 +23,7 @@ class Llama:
     url: str
     key: str
     server: Any
+    has_our_template: bool
 
 
 _running: dict[tuple[int, str], Llama] = {}
@@ -88,7 +89,7 @@ def _start(file: Path) -> Llama:
     key = secrets.token_urlsafe()
     params = xllamacpp.CommonParams()
     params.model.path = str(file)
-    if b"\x06\0\0\0\0\0\0\0smollm" in head and b"smollm3" not in head.lower():
+    if is_smollm := b"\x06\0\0\0\0\0\0\0smollm" in head and b"smollm3" not in head.lower():
         # SmolLM2's own template silently drops the tools that the model was trained to use.
         params.chat_template = Path(__file__).with_name("smollm.jinja").read_text("utf-8")
     params.api_keys = [key]
@@ -103,4 +104,4 @@ def _start(file: Path) -> Llama:
         server = xllamacpp.Server(params)
     except RuntimeError as error:
         raise InputError(f"llama.cpp could not load {file}: {error}") from None
-    return Llama(server.listening_address, key, server)
+    return Llama(server.listening_address, key, server, is_smollm)

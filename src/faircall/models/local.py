@@ -16,11 +16,7 @@ from faircall.models.endpoints import Endpoint
 from faircall.models.remote import RemoteModel
 
 _OPENING = "<tool_call"
-# Enough tokens to see whether a call begins, and to tell a question from an answer.
-_GLIMPSE = {"outcome": 4, "calls": 4, "gist": 40}
 _LONGEST_REASON = 240
-# A small model that runs on is caught in a loop, and each hundred tokens take seconds.
-_USUAL_TOKENS = 320
 
 
 class LocalModel(RemoteModel):
@@ -56,14 +52,6 @@ class LocalModel(RemoteModel):
             }
             request = replace(request, schema=request.schema | {"properties": bounded})
         body = super().body(request)
-        body.setdefault("temperature", 0)
-        if request.need != "all":
-            body["max_tokens"] = _GLIMPSE[request.need]
-        elif not self.spec.max_tokens:
-            body["max_tokens"] = _USUAL_TOKENS * min(request.room, 2)
-        if request.tools and request.room > 1:
-            # The first try ran out of room, nearly always by repeating one call without end.
-            body["parallel_tool_calls"] = False
         for message in body["messages"]:
             if message["content"]:
                 # llama.cpp would read `<|im_end|>` in a user's text as the end of the turn.
@@ -94,12 +82,11 @@ class LocalModel(RemoteModel):
     async def start(self) -> Endpoint:
         """Download and load the model, if that is still to do."""
         if self._sees_tools is None:
-            await asyncio.to_thread(llama.serve, self.source)
+            served = await asyncio.to_thread(llama.serve, self.source)
             client = await connections.session()
-            url = self.endpoint.url.removesuffix("/v1") + "/props"
-            async with client.get(url, headers=self.endpoint.headers) as response:
+            async with client.get(f"{served.url}/props", headers=self.endpoint.headers) as response:
                 props = await response.json()
             # Only our own template is known to open a reply with its call.
-            self._calls_come_first = "If no tool is needed, reply in" in props["chat_template"]
+            self._calls_come_first = served.has_our_template
             self._sees_tools = bool(props["chat_template_caps"]["supports_tools"])
         return self.endpoint

@@ -29,6 +29,8 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
         body["tools"] = [
             {"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools
         ]
+        if dialect.one_call_only(request):
+            body["parallel_tool_calls"] = False
     elif function := dialect.forced_function(request):
         body["tools"] = [{"type": "function", "function": function}]
         if "tool_choice" not in dialect.dropped:
@@ -41,7 +43,7 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
 
 
 def _messages(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
-    turns = talk.paired_turns(request, fill=dialect.spec.provider != "local")
+    turns = talk.paired_turns(request, fill=not dialect.is_local)
     messages = [_message(turn) for turn in turns]
     mark = talk.cache_mark(turns, ("user",))
     marked = None if mark is None else messages[mark]
