@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from faircall.report.words import counted, duration, figure, money
 from faircall.running.run import Run
-from faircall.running.runner import HEADLINES, NOT_RUN
+from faircall.running.runner import NOT_RUN
+from faircall.running.totals import HEADLINES
 
 if TYPE_CHECKING:
     from faircall.running.comparison import Change, Comparison

@@ -23,7 +23,7 @@ from faircall.report.words import (
     with_interval,
 )
 from faircall.running.run import Run
-from faircall.running.runner import HEADLINES
+from faircall.running.totals import HEADLINES
 
 Rows = list[list[str | Text]]
 

@@ -20,7 +20,6 @@ from faircall.files.records import json_records
 from faircall.running.decision import Decision
 from faircall.running.evaluation import as_store
 from faircall.running.run import Run
-from faircall.running.runner import HEADLINES
 from faircall.running.totals import outcome_of
 from faircall.store.store import RunHeader, Store
 
@@ -175,8 +174,7 @@ def rescore(
         attachments={},
     )
     scored = Run(header, decision, trials)
-    header.headline = {name: scored.metrics[name].value for name in HEADLINES[decision.shape]}
-    header.headline["errors"] = scored.error_count
+    header.headline = scored.totals.headline(scored=True)
     if opened := as_store(store):
         key = opened.save_header(header)
         for position, trial in enumerate(trials):

@@ -164,13 +164,11 @@ async def execute(job: Job, settings: Settings) -> Run:
     try:
         await settings.engine(job, services, record)
         header.finished = True
-        headline = HEADLINES[job.decision.shape] if job.scored and history else ()
-        header.headline = {name: totals.quality.metrics[name].value for name in headline}
     finally:
         header.notes += services.all_notes()
         header.seconds = time.perf_counter() - started
         header.calls, header.cost = services.spend.calls, services.spend.cost
-        header.headline["errors"] = totals.outcomes["error"]
+        header.headline = totals.headline(scored=header.finished and job.scored and bool(history))
         if history and number:
             history.save_header(header)
         elif settings.store:
@@ -193,12 +191,3 @@ async def execute_all(jobs: Sequence[Job], settings: Settings) -> list[Run]:
             return await execute(job, settings)
 
     return await together([one(job) for job in jobs])
-
-
-HEADLINES = {
-    "scale": ("kappa", "spearman", "mae", "within_one"),
-    "choice": ("f1", "accuracy", "precision", "recall"),
-    "flags": ("f1", "precision", "recall", "accuracy"),
-    "tools": ("f1", "precision", "recall", "accuracy"),
-}
-"""The metrics that sum up a run, the most telling first."""

@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from faircall.stats.metrics import Quality
     from faircall.stats.tally import Tally
 
+HEADLINES = {
+    "scale": ("kappa", "spearman", "mae", "within_one"),
+    "choice": ("f1", "accuracy", "precision", "recall"),
+    "flags": ("f1", "precision", "recall", "accuracy"),
+    "tools": ("f1", "precision", "recall", "accuracy"),
+}
+"""The metrics that sum up a run, the most telling first."""
+
 
 def outcome_of(definition: Definition, trial: Trial) -> Outcome:
     if trial.verdict is None:
@@ -88,6 +96,12 @@ class Totals:
         """What a verdict cost when it was made, cached or not; None if any has no price."""
         verdicts = self.outcomes.total() - self.outcomes["error"]
         return self.cost.mean if self.cost.count == verdicts else None
+
+    def headline(self, *, scored: bool) -> dict[str, float | None]:
+        """What a list of runs shows of this one."""
+        names = HEADLINES[self._definition.shape] if scored else ()
+        figures = {name: self.quality.metrics[name].value for name in names}
+        return figures | {"errors": self.outcomes["error"]}
 
     @cached_property
     def quality(self) -> "Quality":

@@ -11,8 +11,7 @@ from faircall.core.verdict import Trial
 from faircall.report.words import figure, interval, title
 from faircall.running.evaluation import decision_of, load_run
 from faircall.running.run import Run
-from faircall.running.runner import HEADLINES
-from faircall.running.totals import Totals
+from faircall.running.totals import HEADLINES, Totals
 from faircall.store.store import RunHeader, Store, default_folder
 
 
