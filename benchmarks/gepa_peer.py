@@ -3,9 +3,8 @@
     pip install gepa
     python -m benchmarks.gepa_peer web-search CASES --model local --calls 500
 
-GEPA keeps its default settings, but for `--minibatch`. It rewrites the instructions and each tool's
-description, learns on train and validates on dev. Its best candidate is then compared with the
-start, on test.
+GEPA keeps its default settings. It rewrites the instructions and each tool's description, learns on
+train and validates on dev. Its best candidate is then compared with the start, on test.
 """
 
 import argparse
@@ -86,7 +85,7 @@ def main():
     parser.add_argument("cases")
     parser.add_argument("--model", default="local")
     parser.add_argument("--calls", type=int, default=500, help="GEPA's max_metric_calls")
-    parser.add_argument("--minibatch", type=int, default=8, help="cases read for each rewrite")
+    parser.add_argument("--state", help="a folder from which GEPA can resume")
     parser.add_argument("--writer-tokens", type=int, default=200)
     parser.add_argument("--goal", default="f1")
     arguments = parser.parse_args()
@@ -105,7 +104,7 @@ def main():
         valset=dev,
         adapter=Adapter(decision, store),
         reflection_lm=writer,
-        reflection_minibatch_size=arguments.minibatch,
+        run_dir=arguments.state,
         max_metric_calls=arguments.calls,
     )
     before = after = faircall.evaluate(decision, cases, split="test", store=store)
@@ -115,8 +114,11 @@ def main():
         after = asyncio.run(execute(job, Settings(store, need="outcome")))
     metrics = compare(before, after, metric=arguments.goal).as_dict()["metrics"]
     found = {
-        "search_calls": result.total_metric_calls + writer.calls,
+        "verdicts": result.total_metric_calls,
         "rewrites": writer.calls,
+        "dev_accuracy_by_verdicts": dict(
+            zip(result.discovery_eval_counts, result.val_aggregate_scores, strict=True)
+        ),
         "best": result.best_candidate,
         "metrics": {name: figure for name, figure in metrics.items() if "." not in name},
     }

@@ -22,6 +22,7 @@ def main():
     parser.add_argument("cases")
     parser.add_argument("--model", default="local")
     parser.add_argument("--calls", type=int, default=250)
+    parser.add_argument("--goal")
     parser.add_argument("--no-reason", action="store_true")
     parser.add_argument("--out", default="improved.yaml")
     arguments = parser.parse_args()
@@ -30,7 +31,8 @@ def main():
     if arguments.no_reason:
         decision = decision.replace(reason=False)
     test = Splits.of(decision, load_cases(decision, arguments.cases)).test
-    options = {"max_calls": arguments.calls + 2 * len(test), "store": faircall.Store()}
+    calls = arguments.calls + 2 * len(test)
+    options = {"max_calls": calls, "goal": arguments.goal, "store": faircall.Store()}
     improver = Improver(decision, arguments.cases, options, lambda s: print(s, file=sys.stderr))
     found = wait_for(improver.run())
     found.save(arguments.out)

@@ -81,7 +81,7 @@ def test_weak_candidates_meet_few_cases(provider):
     provider.respond(needs_the_rule())
     steps = faircall.improve(faircall.load(FLAG), CASES).steps
     dropped = [step.cases for step in steps if step.fate == "dropped"]
-    assert min(dropped) == 12
+    assert min(dropped) == 16
     assert next(step.cases for step in steps if step.fate == "best so far") == 40
 
 
@@ -316,3 +316,52 @@ def test_the_mix_of_examples_is_searched_for(provider):
     found = faircall.improve(faircall.load(FLAG), CASES)
     assert sum(1 if example.expected else -1 for example in found.decision.examples) == 2
     assert found.comparison.metrics["f1"].after == 1
+
+
+def calls_until_answers_open_alike(seen):
+    if not seen.tools:
+        return "It happened long ago."
+    answers = [text for role, text in seen.turns if role == "assistant" and "long ago" in text]
+    alike = answers and all(text.startswith("From memory: ") for text in answers)
+    if alike and "history" in seen.text:
+        return "From memory: I know."
+    return Answer(calls=[("web_search", {"query": "forecast"})])
+
+
+def test_an_opener_is_tried_and_can_be_forbidden(cli, provider):
+    provider.respond(calls_until_answers_open_alike)
+    write_definition("d.yaml", SEARCH, cases=write_cases("cases.jsonl", CASES))
+    result = cli("improve", "d.yaml", "--out", "new.yaml")
+    assert "A reliable gain" in result.out
+    assert 'answers opening "From memory:"' in result.err
+    replies = {example.metadata.get("reply") for example in faircall.load("new.yaml").examples}
+    assert replies == {None, "From memory: It happened long ago."}
+    provider.requests.clear()
+    assert "No reliable gain" in cli("improve", "d.yaml", "--out", "b.yaml", "--no-opener").out
+    assert "From memory" not in Path("b.yaml").read_text()
+
+
+def test_an_opener_that_adds_nothing_is_left_out(provider):
+    def respond(seen):
+        if not seen.tools or (len(seen.turns) > 1 and "history" in seen.text):
+            return "It happened long ago."
+        return Answer(calls=[("web_search", {"query": "forecast"})])
+
+    provider.respond(respond)
+    found = faircall.improve(faircall.load(SEARCH), CASES)
+    assert found.reliable
+    assert "From memory" not in str(found.decision.document)
+
+
+def test_long_cases_make_a_smaller_set_of_examples(provider):
+    provider.respond(lambda seen: "" if is_writer(seen) else {"urgent": False})
+    cases = [case | {"input": case["input"].ljust(1400, "x")} for case in CASES]
+    faircall.improve(faircall.load(FLAG), cases)
+    shown = {len(seen.turns) // 2 for seen in provider.requests}
+    assert max(shown) == 12_000 // 1400
+
+
+def test_no_call_is_spent_after_the_last_race(provider):
+    provider.respond(lambda seen: RULE if is_writer(seen) else {"urgent": False})
+    found = faircall.improve(faircall.load(FLAG), CASES)
+    assert found.search_calls == found.steps[-1].calls

@@ -11,42 +11,45 @@ from faircall.core.answers import agree
 from faircall.core.case import Answer, Case
 from faircall.core.verdict import Trial
 from faircall.improving.bench import Bench
-from faircall.improving.examples import ExamplePicker
+from faircall.improving.examples import ExamplePicker, fitting
 from faircall.improving.goal import Goal
 from faircall.improving.race import Candidate
 from faircall.improving.splits import evenly_mixed, kind_of
 from faircall.running.decision import Decision
 
-PROBE_CASES = 16
+PROBE_CASES = 20
 MOST_PROBES = 4
+_BEYOND_NOISE = 3
 
 
 async def balanced(
     parent: Decision,
+    shown: list[Case],
     picker: ExamplePicker,
     train: Sequence[Case],
     bench: Bench,
     goal: Goal,
     *,
+    opener: bool,
     probes: int,
     seed: str,
 ) -> list[Candidate]:
-    """The sets tried, best first. The first has an even mix, and each next one corrects it."""
-    if not (shown := picker.even_set()):
-        return []
+    """The sets tried, best first. The first is `shown`, and each next one corrects it."""
     if not probes:
-        return [Candidate(*await picker.applied(parent, shown), "examples")]
+        return [Candidate(*await picker.applied(parent, shown, opener=opener), "examples")]
     taken = {case.cluster for case in shown}
-    cases = evenly_mixed([case for case in train if case.cluster not in taken], seed)[:PROBE_CASES]
+    rest = evenly_mixed([case for case in train if case.cluster not in taken], seed)
+    # A quarter stays spare, to correct the set with.
+    cases = rest[: min(PROBE_CASES, len(rest) - len(rest) // 4)]
     taken |= {case.cluster for case in cases}
     tried = []
     for _ in range(probes):
-        candidate = Candidate(*await picker.applied(parent, shown), "examples")
+        candidate = Candidate(*await picker.applied(parent, shown, opener=opener), "examples")
         trials = await bench.trials(candidate.decision, cases)
         tried.append((goal.rank(parent, trials), candidate))
         surplus = _surplus(parent, trials, list(dict.fromkeys(map(kind_of, shown))))
         over, under = max(surplus, key=surplus.__getitem__), min(surplus, key=surplus.__getitem__)
-        if min(surplus[over], -surplus[under]) < 2:
+        if min(surplus[over], -surplus[under]) < _BEYOND_NOISE:
             break
         # The last examples weigh most, so one is added there; after going too far, it is swapped
         # for another of its kind. Either way the start of the prompt stays cached.
@@ -56,7 +59,7 @@ async def balanced(
         ]
         if not spare:
             break
-        shown = [*(shown[:-1] if overshot else shown), spare[0]]
+        shown = fitting([*(shown[:-1] if overshot else shown), spare[0]])
         taken.add(spare[0].cluster)
     return [candidate for _, candidate in sorted(tried, key=lambda pair: pair[0], reverse=True)]
 

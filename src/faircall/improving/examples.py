@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import Any
 
 from faircall.core.answers import shown
@@ -18,9 +18,12 @@ from faircall.improving.splits import kind_of
 from faircall.running.decision import Decision
 from faircall.running.totals import outcome_of
 
-MOST_EXAMPLES = 20
-_USUAL_EXAMPLES = 12
-_LONGEST = 1500
+OPENER = "From memory:"
+"""A small model settles on a call at its first token. Answers that each begin in their own way
+make that choice hang on how a question is phrased; one fixed opener makes it a choice of two."""
+_USUAL_EXAMPLES, _MOST_EXAMPLES = 24, 32
+# In characters: one example, and a set. A set must fit the embedded model's context.
+_LONGEST, _LONGEST_SET = 1500, 12_000
 
 
 class ExamplePicker:
@@ -60,7 +63,18 @@ class ExamplePicker:
         classes = sorted(self._classes.values(), key=len, reverse=True)
         rows = [[case for case in row if case] for row in zip_longest(*classes)]
         size = min(_USUAL_EXAMPLES, sum(map(len, classes)) // 2)
-        return [case for row in rows for case in self._chance.sample(row, len(row))][:size]
+        mixed = [case for row in rows for case in self._chance.sample(row, len(row))]
+        return fitting(mixed[:size])
+
+    def replies_to_write(self, cases: list[Case]) -> int:
+        return sum(self._is_text(case) and case.id not in self._records for case in cases)
+
+    def can_take_opener(self, cases: list[Case]) -> bool:
+        return any(map(self._is_answer, cases))
+
+    def has_opener(self, decision: Decision) -> bool:
+        added = decision.examples[len(self._start.examples) :]
+        return any(str(case.metadata.get("reply")).startswith(OPENER) for case in added)
 
     def variations(self, parent: Decision) -> list[list[Case]]:
         """Changes to the examples that a search gave `parent`; none if it has none."""
@@ -68,20 +82,36 @@ class ExamplePicker:
         now = [usable[case.fingerprint] for case in parent.examples if case.fingerprint in usable]
         wrong = self._wrong
         found = [
-            [*now, *wrong[:2]][-MOST_EXAMPLES:],
+            [*now, *wrong[:2]],
             self._chance.sample(now, len(now)),
-            [*wrong[:4], *now][-MOST_EXAMPLES:],
+            [*wrong[:4], *now],
             now[len(now) // 3 :],
         ]
-        return [cases for cases in found if now and cases != now]
+        return [cases for cases in map(fitting, found) if now and cases != now]
 
-    async def applied(self, parent: Decision, cases: list[Case]) -> tuple[Decision, str]:
+    async def applied(
+        self, parent: Decision, cases: list[Case], *, opener: bool
+    ) -> tuple[Decision, str]:
         """`parent` with the user's own examples and `cases`, and that change in words."""
         own = self._start.document.get("examples", [])
-        records = [await self._record(case) for case in cases]
+        records = []
+        for case in cases:
+            record = await self._record(case)
+            if opener and self._is_answer(case) and "reply" in record:
+                record = record | {"reply": f"{OPENER} {record['reply']}"}
+            records.append(record)
         balance = Counter(shown(parent, kind_of(case)) for case in cases).most_common(5)
         mix = ", ".join(f"{count} x {name}" for name, count in balance)
-        return parent.replace(examples=[*own, *records]), f"{len(cases)} examples ({mix})"
+        change = f"{len(cases)} examples ({mix})" + f', answers opening "{OPENER}"' * opener
+        return parent.replace(examples=[*own, *records]), change
+
+    def _is_text(self, case: Case) -> bool:
+        """Whether the assistant's turn is a reply without a call."""
+        wanted = case.expected if isinstance(case.expected, tuple) else ()
+        return self._start.shape == "tools" and not self._start.fired(wanted)
+
+    def _is_answer(self, case: Case) -> bool:
+        return self._is_text(case) and case.expected != (ASK,)
 
     async def _record(self, case: Case) -> dict[str, Any]:
         if case.id not in self._records:
@@ -99,8 +129,7 @@ class ExamplePicker:
         verdict = self._seen[case.id].verdict if case.id in self._seen else None
         if self._start.shape != "tools":
             return {"reason": verdict.reason} if verdict is not None and verdict.reason else {}
-        assert isinstance(case.expected, tuple)
-        if self._start.fired(case.expected):
+        if not self._is_text(case):
             calls = verdict.tool_calls if verdict is not None else ()
             return (
                 {"arguments": calls[0].arguments} if len(calls) == 1 and calls[0].arguments else {}
@@ -116,9 +145,18 @@ class ExamplePicker:
         return {"reply": re.split(r"\n\s*\n", text)[0][:400]} if text else {}
 
 
+def _length(case: Case) -> int:
+    return len(case.text) + sum(len(turn.content) for turn in case.context)
+
+
+def fitting(cases: list[Case]) -> list[Case]:
+    """As many of the last cases as a set may hold."""
+    totals = accumulate(map(_length, reversed(cases[-_MOST_EXAMPLES:])))
+    return cases[len(cases) - sum(total <= _LONGEST_SET for total in totals) :]
+
+
 def _can_be_shown(decision: Decision, case: Case) -> bool:
-    size = len(case.text) + sum(len(turn.content) for turn in case.context)
     calls = decision.fired(case.expected) if isinstance(case.expected, tuple) else ()
     # A call of one case's own tool would be shown to cases that are not offered it.
     shared = decision.shape != "tools" or set(calls) <= set(decision.labels)
-    return size <= _LONGEST and shared and not case.also_ok
+    return _length(case) <= _LONGEST and shared and not case.also_ok

@@ -43,6 +43,8 @@ class Options(TypedDict, total=False):
     """The model that rewrites. Default: the definition's own."""
     meanings: bool
     """Whether the labels' descriptions may be reworded."""
+    opener: bool
+    """Whether a tool decision's example answers may open with "From memory:". Default: True."""
     max_calls: int | None
     """For the search and the final test together."""
     max_cost: float | None
@@ -154,6 +156,7 @@ class Improver:
             self._author(),
             allowance=spare // self._each,
             meanings=options.get("meanings", False),
+            opener=options.get("opener", True),
             seed=options.get("seed", 0),
             on_step=self._stepped,
         )

@@ -1,6 +1,5 @@
 """Compare candidates on dev, spending few calls on the weak ones."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,7 +13,10 @@ from faircall.running.decision import Decision
 from faircall.running.totals import outcome_of
 from faircall.stats.paired import sign_test
 
-_FIRST_STAGE = 12
+_FIRST_STAGE = 16
+# Levels of the sign test. A challenger goes on weak evidence, since a later round can bring its
+# like again; the champion only on strong evidence.
+_WEAK, _STRONG = 0.3, 0.05
 
 
 @dataclass(eq=False)
@@ -33,8 +35,8 @@ def stage_sizes(cases: int) -> list[int]:
 
 
 def survivors(entrants: int, stage: int) -> int:
-    """How many challengers go on after a stage."""
-    return min(entrants, max(2, math.ceil(entrants / 3))) if stage == 0 else 1
+    """The most challengers that go on after a stage."""
+    return min(entrants, 3 if stage == 0 else 2)
 
 
 def race_cost(entrants: int, cases: int) -> int:
@@ -67,13 +69,12 @@ async def race(
         ranked = _ranked(field_, goal)
         if size == len(dev):
             return ranked
-        going_on = _varied([c for c in ranked if c is not champion])[
-            : survivors(len(challengers), stage)
-        ]
-        if champion in field_:
-            going_on = [c for c in going_on if not _clearly_behind(c, champion, ranked, 0.3)]
-            if not _clearly_behind(champion, ranked[0], ranked, 0.02):
-                going_on.insert(0, champion)
+        close = [c for c in ranked if c is not champion and not _behind(c, ranked[0], _WEAK)]
+        going_on = (close if stage else _varied(close))[: survivors(len(challengers), stage)]
+        # In the order of entry, so that the earlier one wins a tie.
+        going_on.sort(key=challengers.index)
+        if champion in field_ and not _behind(champion, ranked[0], _STRONG):
+            going_on.insert(0, champion)
         for candidate in ranked:
             if candidate not in going_on:
                 on_drop(candidate, "dropped")
@@ -84,7 +85,7 @@ async def race(
 
 
 def _varied(ranked: list[Candidate]) -> list[Candidate]:
-    """The best of each family first: a dozen cases are too few to rule out a whole approach."""
+    """The best of each family first: a few cases are too few to rule out a whole approach."""
     leaders = list({c.family: c for c in reversed(ranked)}.values())
     return sorted(ranked, key=lambda candidate: candidate not in leaders)
 
@@ -103,16 +104,12 @@ def _ranked(candidates: list[Candidate], goal: Goal) -> list[Candidate]:
     )
 
 
-def _clearly_behind(
-    one: Candidate, other: Candidate, ranked: list[Candidate], level: float
-) -> bool:
-    if ranked.index(one) <= ranked.index(other):
-        return False
+def _behind(one: Candidate, leader: Candidate, level: float) -> bool:
     gaps = np.array(
         [
-            (outcome_of(other.decision, theirs) == "right")
+            (outcome_of(leader.decision, theirs) == "right")
             - (outcome_of(one.decision, ours) == "right")
-            for ours, theirs in zip(one.trials, other.trials, strict=True)
+            for ours, theirs in zip(one.trials, leader.trials, strict=True)
             if not ours.error and not theirs.error
         ],
         dtype=np.float64,

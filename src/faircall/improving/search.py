@@ -12,7 +12,7 @@ from faircall.core.verdict import Trial
 from faircall.improving.balancing import MOST_PROBES, PROBE_CASES, balanced
 from faircall.improving.bench import Bench
 from faircall.improving.calibration import fitted_thresholds
-from faircall.improving.examples import MOST_EXAMPLES, ExamplePicker
+from faircall.improving.examples import ExamplePicker
 from faircall.improving.goal import Goal
 from faircall.improving.race import Candidate, race, race_cost
 from faircall.improving.rewriting import Part, parts_to_reword
@@ -51,6 +51,7 @@ class Search:
     allowance: int
     """How many verdicts and texts the search may ask for."""
     meanings: bool
+    opener: bool
     seed: int
     on_step: Callable[[Step], None]
 
@@ -78,7 +79,7 @@ class Search:
             raise DecisionError(error.kind, f"The definition gives no verdicts. {error.message}")
         await self._calibrate()
         number = idle = 0
-        while is_chat(self.start) and idle < _PATIENCE:
+        while is_chat(self.start):
             number += 1
             seed = f"{self.seed}-{number}"
             if not (challengers := await self._propose(seed)):
@@ -95,7 +96,8 @@ class Search:
             if winner is not champion:
                 self._champion = winner
                 await self._offer(winner)
-            if self.left < race_cost(1, len(self.dev)) and not self._has_probabilities:
+            can_race = idle < _PATIENCE and self.left >= race_cost(1, len(self.dev))
+            if not can_race and (winner is champion or not self._has_probabilities):
                 return
             await self._study(self._champion, seed)
             if winner is not champion:
@@ -151,27 +153,17 @@ class Search:
         picker.study(parent, self._on_train, seed)
         found, seconds = self._crossed(), list[Candidate]()
         if not (sets := picker.variations(parent)):
-            replies = MOST_EXAMPLES // 2 * (parent.shape == "tools")
-            affordable = [
-                n for n in range(MOST_PROBES + 1) if self._room(replies + n * PROBE_CASES)
-            ]
-            if affordable:
-                tried = await balanced(
-                    parent,
-                    picker,
-                    self.train,
-                    self.bench,
-                    self.goal,
-                    probes=affordable[-1],
-                    seed=seed,
-                )
-                found, seconds = [*tried[:1], *found], tried[1:2]
+            tried = await self._new_sets(seed)
+            found = [*(best for best, *_ in tried), *found]
+            seconds = [second for each in tried for second in each[1:2]]
         parts = parts_to_reword(parent, self._on_train, meanings=self.meanings)
         for idea in (idea for pair in zip_longest(sets, parts) for idea in pair if idea):
             if len(found) >= self._room(1):
                 break
             if not isinstance(idea, Part):
-                found.append(Candidate(*await picker.applied(parent, idea), "examples"))
+                if self._room(picker.replies_to_write(idea)) > len(found):
+                    changed = await picker.applied(parent, idea, opener=picker.has_opener(parent))
+                    found.append(Candidate(*changed, "examples"))
             elif candidate := await self._reworded(idea, seed):
                 found.append(candidate)
         fresh = {
@@ -180,6 +172,34 @@ class Search:
         entered = list(fresh.values())[: self._room()]
         self._tried |= {candidate.decision.hash for candidate in entered}
         return entered
+
+    async def _new_sets(self, seed: str) -> list[list[Candidate]]:
+        """One draw of examples, balanced without and with the opener. Each list is best first."""
+        picker = self._picker
+        shown = picker.even_set()
+        replies = picker.replies_to_write(shown)
+        forms = [False, True] if self.opener and picker.can_take_opener(shown) else [False]
+        if not shown or not (forms := forms[: self._room(replies)]):
+            return []
+        probes = max(
+            count
+            for count in range(MOST_PROBES + 1)
+            if self._room(replies + count * PROBE_CASES * len(forms)) >= len(forms)
+        )
+        return [
+            await balanced(
+                self._champion.decision,
+                shown,
+                picker,
+                self.train,
+                self.bench,
+                self.goal,
+                opener=opener,
+                probes=probes,
+                seed=seed,
+            )
+            for opener in forms
+        ]
 
     def _crossed(self) -> list[Candidate]:
         """The champion's examples with the runner-up's wording, or the other way round."""
