@@ -101,7 +101,7 @@ class ExamplePicker:
                 record = record | {"reply": f"{OPENER} {record['reply']}"}
             records.append(record)
         balance = Counter(shown(parent, kind_of(case)) for case in cases).most_common(5)
-        mix = ", ".join(f"{count} x {name}" for name, count in balance)
+        mix = "; ".join(f"{count} x {name}" for name, count in balance)
         change = f"{len(cases)} examples ({mix})" + f', answers opening "{OPENER}"' * opener
         return parent.replace(examples=[*own, *records]), change
 

@@ -98,6 +98,9 @@ def _start(file: Path) -> Llama:
     params.cache_ram_mib = 2048
     params.verbosity = 0
     params.warmup = params.ui = False
+    if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
+        # On a CPU, flash attention slows the usual call: a few tokens after a long cached prefix.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     if threads := os.environ.get("FAIRCALL_THREADS"):
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads)
     try:
