@@ -26,6 +26,8 @@ _PATIENCE = 2
 _MOST_CHALLENGERS = 7
 _MOST_DEV, _FEWEST_DEV = 400, 40
 _MISTAKE_SAMPLE = 24
+# A chat model's start is usually beaten, and the calls spent on its thresholds are then lost.
+_FIRST_FIT = 80
 
 
 class Step(Struct, frozen=True):
@@ -72,7 +74,7 @@ class Search:
         return max(0, self.allowance - self.bench.used)
 
     async def run(self) -> None:
-        await self._study(self._champion, "0")
+        await self._study("0", _FIRST_FIT if is_chat(self.start) else len(self.dev))
         if not any(trial.verdict is not None for trial in self._on_train):
             error = self._on_train[0].error
             assert error is not None
@@ -99,7 +101,7 @@ class Search:
             can_race = idle < _PATIENCE and self.left >= race_cost(1, len(self.dev))
             if not can_race and (winner is champion or not self._has_probabilities):
                 return
-            await self._study(self._champion, seed)
+            await self._study(seed, len(self.dev))
             if winner is not champion:
                 await self._calibrate()
 
@@ -111,15 +113,19 @@ class Search:
         given = (t.verdict.probabilities for t in self._on_train if t.verdict is not None)
         return self.start.shape != "tools" and any(given)
 
-    async def _study(self, candidate: Candidate, seed: str) -> None:
-        """Run a candidate on a fresh part of train, to find mistakes and to fit thresholds on."""
-        shown = {case.cluster for case in candidate.decision.examples}
+    async def _study(self, seed: str, to_fit: int) -> None:
+        """Run the champion on a fresh part of train, to find mistakes and to fit thresholds on."""
+        decision = self._champion.decision
+        shown = {case.cluster for case in decision.examples}
         cases = evenly_mixed([case for case in self.train if case.cluster not in shown], seed)
         size = min(max(_MISTAKE_SAMPLE, len(self.dev) // 4), self.allowance // 4, self.left)
-        self._on_train = await self.bench.trials(candidate.decision, cases[:size])
+        self._on_train = await self.bench.trials(decision, cases[:size])
         if self._has_probabilities:
-            size += min(max(len(self.dev) - size, 0), self.left // 3)
-            self._on_train = await self.bench.trials(candidate.decision, cases[:size])
+            # Calls that are too few for another race have no better use.
+            is_last = bool(self._champion.trials) and self.left < len(self.dev)
+            wanted = max(min(to_fit, len(self.dev)) - size, 0)
+            size += min(wanted, self.left if is_last else self.left // 3)
+            self._on_train = await self.bench.trials(decision, cases[:size])
 
     async def _calibrate(self) -> None:
         decision = self._champion.decision
@@ -142,9 +148,11 @@ class Search:
         self._note(candidate, "best so far")
 
     def _room(self, set_aside: int = 0) -> int:
-        """How many challengers the allowance can race, with the champion beside them."""
+        """How many challengers the allowance can race, leaving calls to fit the winner on."""
         dev = len(self.dev)
-        spare = self.left - set_aside - (dev - len(self._champion.trials))
+        # A set's probes are among the cases that it is fitted on, and are paid for already.
+        to_fit = max(0, dev // 4 - PROBE_CASES) if self._has_probabilities else 0
+        spare = self.left - set_aside - to_fit - (dev - len(self._champion.trials))
         return sum(race_cost(count, dev) <= spare for count in range(1, _MOST_CHALLENGERS + 1))
 
     async def _propose(self, seed: str) -> list[Candidate]:
