@@ -365,3 +365,18 @@ def test_no_call_is_spent_after_the_last_race(provider):
     provider.respond(lambda seen: RULE if is_writer(seen) else {"urgent": False})
     found = faircall.improve(faircall.load(FLAG), CASES)
     assert found.search_calls == found.steps[-1].calls
+
+
+def test_the_winner_is_fitted_on_more_cases_than_the_start(provider):
+    def respond(seen):
+        if is_writer(seen):
+            return ""
+        chance = 0.9 if len(seen.turns) > 1 and "weather" in seen.text else 0.1
+        return with_chances("urgent", {"true": chance, "false": 1 - chance})
+
+    provider.respond(respond)
+    cases = cases_of(lambda n: n % 2 == 0, 600)
+    assert faircall.improve(faircall.load(FLAG), cases, max_calls=1100).reliable
+    asked = [seen for seen in provider.requests if not is_writer(seen)]
+    taught = [len(seen.turns) > 1 for seen in asked if " train " in seen.text]
+    assert taught.count(True) > taught.count(False)
