@@ -98,7 +98,7 @@ class Search:
             if winner is not champion:
                 self._champion = winner
                 await self._offer(winner)
-            can_race = idle < _PATIENCE and self.left >= race_cost(1, len(self.dev))
+            can_race = idle < _PATIENCE and self._affords_a_race
             if not can_race and (winner is champion or not self._has_probabilities):
                 return
             await self._study(seed, len(self.dev))
@@ -107,6 +107,10 @@ class Search:
 
     def _standing(self, candidate: Candidate) -> tuple[float, ...]:
         return len(candidate.trials), *self.goal.rank(candidate.decision, candidate.trials)
+
+    @property
+    def _affords_a_race(self) -> bool:
+        return self.left >= race_cost(1, len(self.dev))
 
     @property
     def _has_probabilities(self) -> bool:
@@ -122,7 +126,7 @@ class Search:
         self._on_train = await self.bench.trials(decision, cases[:size])
         if self._has_probabilities:
             # Calls that are too few for another race have no better use.
-            is_last = bool(self._champion.trials) and self.left < len(self.dev)
+            is_last = bool(self._champion.trials) and not self._affords_a_race
             wanted = max(min(to_fit, len(self.dev)) - size, 0)
             size += min(wanted, self.left if is_last else self.left // 3)
             self._on_train = await self.bench.trials(decision, cases[:size])
