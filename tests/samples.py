@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
 MODEL = "openai/gpt-6-luna"
 JUDGE = {"model": MODEL, "instructions": "Rate the review.", "scale": {1: "Bad.", 5: "Good."}}
 TOPIC = {"model": MODEL, "instructions": "Sort it.", "choice": ["billing", "bug", "other"]}
