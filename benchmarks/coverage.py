@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import faircall
-from faircall.stats.metrics import quality, values
-from faircall.stats.paired import Pair
-from faircall.stats.tally import Cell, Sample
+from faircall.metrics.paired import Pair
+from faircall.metrics.quality import quality, values
+from faircall.metrics.tally import Cell, Sample
 
 SHAPES = {
     "flags": ({"flags": ["x"]}, [(), ("x",)], ("accuracy", "precision", "recall", "f1")),

@@ -16,13 +16,13 @@ from gepa.core.adapter import EvaluationBatch
 
 import faircall
 from faircall.core.answers import is_right, shown
-from faircall.core.chat import Message, Request
-from faircall.files.cases import load_cases
-from faircall.files.selection import Selection
-from faircall.models.registry import open_model
-from faircall.running.comparison import compare
-from faircall.running.job import Job
-from faircall.running.runner import Settings, execute
+from faircall.core.messages import Message, Request
+from faircall.datasets.cases import load_cases
+from faircall.datasets.selection import Selection
+from faircall.evaluation.comparison import compare
+from faircall.evaluation.job import Job
+from faircall.evaluation.runner import Settings, execute
+from faircall.providers.registry import open_model
 
 
 def with_texts(decision, texts):

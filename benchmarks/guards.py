@@ -27,7 +27,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 import faircall
-from faircall.files.cases import load_cases
+from faircall.datasets.cases import load_cases
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 

@@ -11,9 +11,9 @@ import sys
 
 import faircall
 from faircall.core.loop import wait_for
-from faircall.files.cases import load_cases
-from faircall.improving.improvement import Improver
-from faircall.improving.splits import Splits
+from faircall.datasets.cases import load_cases
+from faircall.optimize.improvement import Improver
+from faircall.optimize.splits import Splits
 
 
 def main():

@@ -12,7 +12,7 @@ import statistics
 
 import faircall
 from faircall.core.answers import written
-from faircall.files.cases import load_cases
+from faircall.datasets.cases import load_cases
 from faircall.report.cascade import cascade_lines
 from faircall.report.words import with_interval
 

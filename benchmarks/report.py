@@ -18,11 +18,11 @@ from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 import faircall
-from faircall.core.chat import ToolCall, Usage
+from faircall.core.messages import ToolCall, Usage
 from faircall.core.verdict import Trial, Verdict
-from faircall.files.cases import load_cases
+from faircall.datasets.cases import load_cases
+from faircall.evaluation.run import Run
 from faircall.report.exports import export
-from faircall.running.run import Run
 from faircall.store.store import RunHeader
 
 TARGET = 3.0

@@ -8,8 +8,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import faircall
-from faircall.models import connections
-from faircall.web.server.app import Setup, application
+from faircall.providers import connections
+from faircall.server.app import Setup, application
 from tests.fake.server import Server
 from tests.samples import RULES, write_definition
 

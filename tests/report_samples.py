@@ -2,9 +2,9 @@
 
 import faircall
 from faircall.core.case import Case
-from faircall.core.chat import Usage
+from faircall.core.messages import Usage
 from faircall.core.verdict import Failure, Trial, Verdict
-from faircall.running.run import Run
+from faircall.evaluation.run import Run
 from faircall.store.store import RunHeader
 from tests.samples import TOPIC
 

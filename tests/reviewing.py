@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import faircall
-from faircall.web.review.server import serving
-from faircall.web.review.sitting import Sitting
+from faircall.review.server import serving
+from faircall.review.session import Session
 
 
 class Client:
@@ -39,7 +39,7 @@ class Client:
 
 @contextmanager
 def reviewing(definition, **options):
-    server = serving(Sitting(faircall.load(definition), **options))
+    server = serving(Session(faircall.load(definition), **options))
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()

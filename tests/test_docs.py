@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from tests.samples import ROOT
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 RUNNABLE = [page for page in PAGES if re.search("^```(python|console)", page.read_text(), re.M)]
@@ -14,7 +15,9 @@ RUNNABLE = [page for page in PAGES if re.search("^```(python|console)", page.rea
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_the_examples_run(page, cli, provider, monkeypatch):
-    monkeypatch.setattr("faircall.models.llama.DEFAULT", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    monkeypatch.setattr(
+        "faircall.backends.llama.server.DEFAULT", "HuggingFaceTB/SmolLM2-135M-Instruct"
+    )
     monkeypatch.setenv("FAIRCALL_THREADS", "1")
     names = {"__name__": "example"}
     for language, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):

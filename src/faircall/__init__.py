@@ -10,21 +10,21 @@ if TYPE_CHECKING:
     from faircall.core.errors import InputError as InputError
     from faircall.core.verdict import Trial as Trial
     from faircall.core.verdict import Verdict as Verdict
+    from faircall.evaluation.comparison import Comparison as Comparison
+    from faircall.evaluation.comparison import compare as compare
+    from faircall.evaluation.evaluate import aevaluate as aevaluate
+    from faircall.evaluation.evaluate import evaluate as evaluate
+    from faircall.evaluation.evaluate import load_run as load_run
+    from faircall.evaluation.results import rescore as rescore
+    from faircall.evaluation.run import Run as Run
     from faircall.guard import Blocked as Blocked
     from faircall.guard import Check as Check
     from faircall.guard import Guard as Guard
-    from faircall.improving.improvement import aimprove as aimprove
-    from faircall.improving.improvement import improve as improve
-    from faircall.models.model import Model as Model
-    from faircall.running.comparison import Comparison as Comparison
-    from faircall.running.comparison import compare as compare
-    from faircall.running.decision import Decision as Decision
-    from faircall.running.decision import load as load
-    from faircall.running.evaluation import aevaluate as aevaluate
-    from faircall.running.evaluation import evaluate as evaluate
-    from faircall.running.evaluation import load_run as load_run
-    from faircall.running.results import rescore as rescore
-    from faircall.running.run import Run as Run
+    from faircall.optimize.improvement import aimprove as aimprove
+    from faircall.optimize.improvement import improve as improve
+    from faircall.pipeline.decision import Decision as Decision
+    from faircall.pipeline.decision import load as load
+    from faircall.providers.model import Model as Model
     from faircall.store.store import Store as Store
 
 # Each name is imported when first used, which keeps the command line quick to start.
@@ -33,13 +33,13 @@ _HOMES = {
     "core.errors": ["DecisionError", "FaircallError", "InputError"],
     "core.verdict": ["Trial", "Verdict"],
     "guard": ["Blocked", "Check", "Guard"],
-    "improving.improvement": ["aimprove", "improve"],
-    "models.model": ["Model"],
-    "running.comparison": ["Comparison", "compare"],
-    "running.results": ["rescore"],
-    "running.decision": ["Decision", "load"],
-    "running.evaluation": ["aevaluate", "evaluate", "load_run"],
-    "running.run": ["Run"],
+    "optimize.improvement": ["aimprove", "improve"],
+    "providers.model": ["Model"],
+    "evaluation.comparison": ["Comparison", "compare"],
+    "evaluation.results": ["rescore"],
+    "pipeline.decision": ["Decision", "load"],
+    "evaluation.evaluate": ["aevaluate", "evaluate", "load_run"],
+    "evaluation.run": ["Run"],
     "store.store": ["Store"],
 }
 if not TYPE_CHECKING:

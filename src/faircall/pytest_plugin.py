@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from faircall.running.decision import Decision
-    from faircall.running.run import Run
+    from faircall.evaluation.run import Run
+    from faircall.pipeline.decision import Decision
 
 _DEFINITIONS = pytest.StashKey[list[Path]]()
 
@@ -62,8 +62,8 @@ class DefinitionFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         from faircall.core.errors import FaircallError
+        from faircall.pipeline.decision import load
         from faircall.report.words import inert
-        from faircall.running.decision import load
 
         try:
             self.decision = load(self.path)
@@ -80,7 +80,7 @@ class DefinitionFile(pytest.File):
     def outcome(self) -> "Run | str":
         """The run, or why there is none."""
         from faircall.core.errors import FaircallError
-        from faircall.running.evaluation import evaluate
+        from faircall.evaluation.evaluate import evaluate
         from faircall.store.store import Store, default_folder
 
         try:

@@ -8,7 +8,7 @@ from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:
-    from faircall.running.run import Run
+    from faircall.evaluation.run import Run
     from faircall.store.store import Store
 
 _RUN = "A run's id, last, last~1, or a results file."
@@ -34,10 +34,10 @@ def command(
 ) -> None:
     """Pair two runs by case, and say whether the second is better."""
     from faircall.cli.output import print_json
+    from faircall.evaluation.comparison import compare
     from faircall.report import exports
     from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console
-    from faircall.running.comparison import compare
     from faircall.store.store import Store
 
     with Store() as store:
@@ -59,9 +59,9 @@ def command(
 def _runs(
     before: str, after: str, definition: str | None, file: Path | None, store: "Store"
 ) -> "list[Run]":
-    from faircall.files.cases import load_cases
-    from faircall.running.evaluation import load_run
-    from faircall.running.results import read_results
+    from faircall.datasets.cases import load_cases
+    from faircall.evaluation.evaluate import load_run
+    from faircall.evaluation.results import read_results
 
     runs = {name: load_run(name, store) for name in (before, after) if not Path(name).suffix}
     if not (runs or definition):

@@ -9,7 +9,7 @@ from faircall.core.errors import DecisionError, InputError
 
 if TYPE_CHECKING:
     from faircall.core.verdict import Trial, Verdict
-    from faircall.running.decision import Decision
+    from faircall.pipeline.decision import Decision
 
 
 def command(
@@ -30,11 +30,11 @@ def command(
     """Give verdicts for one text, named inputs, stdin or a file of cases."""
     from faircall.cli.output import print_json, progress, say
     from faircall.core.loop import wait_for
-    from faircall.files.cases import load_cases
-    from faircall.models.budget import Budget
+    from faircall.datasets.cases import load_cases
+    from faircall.evaluation.job import Job
+    from faircall.evaluation.runner import Settings, execute
+    from faircall.providers.budget import Budget
     from faircall.report.summary import verdict_record
-    from faircall.running.job import Job
-    from faircall.running.runner import Settings, execute
     from faircall.store.store import Store
 
     decision = o.decision_from(definition, model, reason)
@@ -80,7 +80,7 @@ def command(
 
 def _from_stdin(decision: "Decision") -> dict[str, Any]:
     """The text; or for several inputs, a JSON object."""
-    from faircall.files.conversations import embedded
+    from faircall.datasets.conversations import embedded
     from faircall.files.records import LONGEST_LINE
 
     try:

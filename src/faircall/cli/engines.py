@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from faircall.cli.parameters import Option
 
 if TYPE_CHECKING:
-    from faircall.running.runner import Engine
+    from faircall.evaluation.runner import Engine
     from faircall.store.store import Store
 
 Batch = Annotated[
@@ -16,6 +16,6 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over
 
 def engine_for(batch: bool, ray: str | None, store: "Store") -> "Engine":
     from faircall.cli.output import say
-    from faircall.running.engines import choose_engine
+    from faircall.evaluation.engines import choose_engine
 
     return choose_engine(batch, ray, store, say)

@@ -11,10 +11,10 @@ from faircall.cli.parameters import Option
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:
-    from faircall.running.comparison import Comparison
-    from faircall.running.job import Job
-    from faircall.running.run import Run
-    from faircall.running.runner import Settings
+    from faircall.evaluation.comparison import Comparison
+    from faircall.evaluation.job import Job
+    from faircall.evaluation.run import Run
+    from faircall.evaluation.runner import Settings
     from faircall.store.store import Store
 
 
@@ -47,14 +47,14 @@ def command(
 ) -> None:
     """Measure definitions on labelled cases. Several definitions or models make a grid."""
     from faircall.cli.output import print_json, say
-    from faircall.files.cases import load_cases
-    from faircall.files.references import files_of
-    from faircall.files.selection import Selection
-    from faircall.models.budget import Budget
+    from faircall.datasets.cases import load_cases
+    from faircall.datasets.selection import Selection
+    from faircall.definitions.references import files_of
+    from faircall.evaluation.job import Job
+    from faircall.evaluation.runner import Settings
+    from faircall.evaluation.slices import Slicer
+    from faircall.providers.budget import Budget
     from faircall.report.exports import check_target, export, summaries
-    from faircall.running.job import Job
-    from faircall.running.runner import Settings
-    from faircall.running.slices import Slicer
     from faircall.store.store import Store
 
     selection, by = Selection(split, where or (), since, until), by or []
@@ -99,10 +99,10 @@ def command(
 
 def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) -> "Run":
     """Read before the new run is stored, so that `last` is the run before it."""
-    from faircall.running.comparison import check_comparable
-    from faircall.running.evaluation import load_run
-    from faircall.running.results import read_results
-    from faircall.stats.gates import check_deciding
+    from faircall.evaluation.comparison import check_comparable
+    from faircall.evaluation.evaluate import load_run
+    from faircall.evaluation.results import read_results
+    from faircall.metrics.gates import check_deciding
 
     if Path(reference).suffix:
         run = read_results(Path(reference), job.decision, job.cases())
@@ -126,7 +126,7 @@ def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) ->
 def _compared(bases: "list[Run]", runs: "list[Run]", metric: str | None) -> "list[Comparison]":
     if not bases:
         return []
-    from faircall.running.comparison import compare
+    from faircall.evaluation.comparison import compare
 
     found = [compare(base, run, metric=metric) for base, run in zip(bases, runs, strict=True)]
     for comparison in found:
@@ -168,9 +168,9 @@ def print_runs(
 def _run(jobs: "list[Job]", settings: "Settings") -> "list[Run]":
     from faircall.cli.output import preload, progress, say
     from faircall.core.loop import wait_for
-    from faircall.running.runner import execute_all
+    from faircall.evaluation.runner import execute_all
 
-    preload("faircall.stats.metrics", "faircall.report.terminal", after=0.3)
+    preload("faircall.metrics.quality", "faircall.report.terminal", after=0.3)
     label = jobs[0].decision.name if len(jobs) == 1 else f"{len(jobs)} runs"
     try:
         with progress(sum(job.planned for job in jobs), label) as step:
@@ -185,8 +185,8 @@ def _estimate(jobs: "list[Job]", settings: "Settings", *, batch: bool, as_json: 
 
     from faircall.cli.output import print_json
     from faircall.core.loop import wait_for
+    from faircall.evaluation.dry_run import decided_locally, estimate
     from faircall.report.words import counted, inert, money
-    from faircall.running.estimate import decided_locally, estimate
 
     found = [
         estimate(job, settings, batch=batch, local=wait_for(decided_locally(job))) for job in jobs

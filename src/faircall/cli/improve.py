@@ -8,8 +8,8 @@ from faircall.cli.parameters import Option
 from faircall.core.errors import DecisionError
 
 if TYPE_CHECKING:
-    from faircall.improving.improvement import Improvement, Improver
-    from faircall.improving.search import Step
+    from faircall.optimize.improvement import Improvement, Improver
+    from faircall.optimize.search import Step
 
 
 def command(
@@ -49,11 +49,11 @@ def command(
 ) -> None:
     """Search for a better definition, and test it on held-out cases."""
     from faircall.cli.output import print_json, say
-    from faircall.files.references import files_of
-    from faircall.improving.improvement import Improver, Options
-    from faircall.improving.saving import check_target
+    from faircall.definitions.references import files_of
+    from faircall.optimize.export import check_form, request_fields
+    from faircall.optimize.improvement import Improver, Options
+    from faircall.optimize.saving import check_target
     from faircall.report import exports
-    from faircall.running.handover import check_form, handover
     from faircall.store.store import Store
 
     start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
@@ -68,7 +68,7 @@ def command(
         options |= Options(opener=not no_opener, seed=seed, columns=columns, store=store)
         found = _search(Improver(start, cases, options), out)
         found.save(out)
-        exported = {"export": handover(found.decision, export)} if export else {}
+        exported = {"export": request_fields(found.decision, export)} if export else {}
         if as_json:
             counts = {"calls": found.calls, "search_calls": found.search_calls, "cost": found.cost}
             told = {"reliable": found.reliable, "sentence": found.sentence, "out": str(out)}
@@ -93,7 +93,7 @@ def command(
 def _search(improver: "Improver", out: Path) -> "Improvement":
     from faircall.cli.output import progress, say
     from faircall.core.loop import wait_for
-    from faircall.improving.saving import revised_yaml, save
+    from faircall.optimize.saving import revised_yaml, save
     from faircall.report.words import figure
 
     def keep_best() -> None:
@@ -128,7 +128,7 @@ def _search(improver: "Improver", out: Path) -> "Improvement":
 
 
 def _print(found: "Improvement", out: Path, *, aside: bool) -> None:
-    from faircall.improving.saving import yaml_diff
+    from faircall.optimize.saving import yaml_diff
     from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console, styled
     from faircall.report.words import counted, money

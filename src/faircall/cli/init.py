@@ -16,7 +16,7 @@ def command(
     import shlex
 
     from faircall.cli.output import print_json, say
-    from faircall.files.starters import copy_starter, starter_names
+    from faircall.definitions.starters import copy_starter, starter_names
 
     files = [] if starter is None else copy_starter(starter, folder)
     lines = [str(file) for file in files] or starter_names()

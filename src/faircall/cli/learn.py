@@ -28,11 +28,11 @@ def command(
     import msgspec
 
     from faircall.cli.output import print_json, say
-    from faircall.files.cases import load_cases
-    from faircall.models.budget import Budget
+    from faircall.datasets.cases import load_cases
+    from faircall.evaluation.learning import learn
+    from faircall.evaluation.runner import Settings
+    from faircall.providers.budget import Budget
     from faircall.report.words import counted, inert, with_interval
-    from faircall.running.learning import learn
-    from faircall.running.runner import Settings
     from faircall.store.store import Store
 
     decision = o.decision_from(definition, model)

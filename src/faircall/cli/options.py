@@ -7,7 +7,7 @@ from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
 
 if TYPE_CHECKING:
-    from faircall.running.decision import Decision
+    from faircall.pipeline.decision import Decision
 
 Def = Annotated[str, Argument(metavar="DEF", help="A definition file, or a starter's name.")]
 Defs = Annotated[list[str], Argument(metavar="DEF...", help="Definition files or starters' names.")]
@@ -66,7 +66,7 @@ Inputs = Annotated[
 def decision_from(
     reference: str, model: str | None = None, reason: bool | None = None
 ) -> "Decision":
-    from faircall.running.decision import load
+    from faircall.pipeline.decision import load
 
     decision = load(reference)
     changes: dict[str, Any] = {"model": model, "reason": reason}

@@ -18,9 +18,9 @@ def command(
 ) -> None:
     """Print the prompts, or the exact request. Calls no model."""
     from faircall.cli.output import print_json, say
+    from faircall.pipeline.pipeline import is_chat
+    from faircall.pipeline.prompts import prompt_text
     from faircall.report.words import inert
-    from faircall.running.deciders import is_chat
-    from faircall.running.prompts import prompt_text
 
     decision = o.decision_from(definition, model, reason)
     if not is_chat(decision) and decision.model.provider in ("learned", "python"):

@@ -20,10 +20,10 @@ def command(
 ) -> None:
     """Write a report of stored runs: by default, one HTML page that works offline."""
     from faircall.cli.output import print_json
+    from faircall.evaluation.comparison import compare
+    from faircall.evaluation.evaluate import load_run
     from faircall.report import exports
     from faircall.report.words import inert
-    from faircall.running.comparison import compare
-    from faircall.running.evaluation import load_run
     from faircall.store.store import Store, default_folder
 
     references, by = references or ["last"], by or []

@@ -18,9 +18,9 @@ def command(
     """Score a stored run against corrected labels. Calls no model."""
     from faircall.cli.evaluate import exit_status, print_runs
     from faircall.cli.output import print_json
+    from faircall.evaluation.evaluate import load_run
+    from faircall.evaluation.results import rescore
     from faircall.report.exports import check_target, export, inputs_of, summaries
-    from faircall.running.evaluation import load_run
-    from faircall.running.results import rescore
     from faircall.store.store import Store
 
     with Store() as store:

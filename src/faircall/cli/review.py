@@ -27,15 +27,15 @@ def command(
 
     from faircall.cli.output import say
     from faircall.report.words import counted
-    from faircall.web.review.server import serving
-    from faircall.web.review.sitting import Sitting
+    from faircall.review.server import serving
+    from faircall.review.session import Session
 
-    sitting = Sitting(o.decision_from(definition), cases, o.pairs("--column", column), run)
+    session = Session(o.decision_from(definition), cases, o.pairs("--column", column), run)
 
     async def serve() -> None:
-        async with serving(sitting, port) as address:
-            say(f"Reviewing {counted(len(sitting.queue), 'case')} in {sitting.path}.")
-            say(sitting.verdicts.origin)
+        async with serving(session, port) as address:
+            say(f"Reviewing {counted(len(session.queue), 'case')} in {session.path}.")
+            say(session.verdicts.origin)
             print(address, flush=True)
             say("Press Ctrl-C to stop.")
             if not no_open:
@@ -45,4 +45,4 @@ def command(
 
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())
-    say(f"Saved {counted(sitting.saved, 'change')} to {sitting.path}.")
+    say(f"Saved {counted(session.saved, 'change')} to {session.path}.")

@@ -10,6 +10,6 @@ def command(
 ) -> None:
     """Print the JSON Schema of definition files, for completion in editors."""
     from faircall.cli.output import print_json
-    from faircall.files.json_schema import definition_schema
+    from faircall.definitions.json_schema import definition_schema
 
     print_json(definition_schema())

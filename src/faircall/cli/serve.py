@@ -46,9 +46,9 @@ def command(
 ) -> None:
     """Serve guards over HTTP, and optionally a guarded OpenAI-compatible proxy."""
     from faircall.cli.output import say
-    from faircall.models.environment import setting
-    from faircall.web.server.app import Setup, serve
-    from faircall.web.server.door import TOKEN_VARIABLE
+    from faircall.providers.environment import setting
+    from faircall.server.app import Setup, serve
+    from faircall.server.middleware import TOKEN_VARIABLE
 
     checks, before, after = (
         [o.decision_from(reference, model) for reference in references or ()]

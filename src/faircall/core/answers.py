@@ -7,9 +7,9 @@ from collections.abc import Collection
 from typing import Any
 
 from faircall.core.case import Answer, Case, Labels
-from faircall.core.chat import Tool
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, excerpt, listing
+from faircall.core.messages import Tool
 
 # A spreadsheet saves TRUE and FALSE in its own language.
 _TRUE = "true yes y t 1 1.0 1,0 wahr vrai verdadero vero verdadeiro waar"

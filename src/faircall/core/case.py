@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from faircall.core.chat import Message, Tool
+from faircall.core.messages import Message, Tool
 
 Labels = tuple[str, ...]
 Answer = float | Labels

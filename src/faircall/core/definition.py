@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from faircall.core.case import Case, Labels, content_hash
-from faircall.core.chat import Tool
+from faircall.core.messages import Tool
 
 Shape = Literal["scale", "choice", "flags", "tools"]
 ASK, ANSWER = "ask", "answer"

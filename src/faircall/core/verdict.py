@@ -5,7 +5,7 @@ from typing import NoReturn
 from msgspec import Struct
 
 from faircall.core.case import Answer, Case, Labels
-from faircall.core.chat import ToolCall, Usage
+from faircall.core.messages import ToolCall, Usage
 
 
 class Verdict(Struct, frozen=True, kw_only=True, omit_defaults=True):

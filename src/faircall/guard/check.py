@@ -6,8 +6,8 @@ from typing import Literal, NoReturn
 from msgspec import Struct
 
 from faircall.core.case import Labels
-from faircall.core.chat import Usage
 from faircall.core.errors import FaircallError
+from faircall.core.messages import Usage
 from faircall.core.verdict import Failure, Verdict
 
 

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple, Self
 from msgspec.structs import replace
 
 from faircall.core.case import Case, Labels
-from faircall.core.chat import Usage
 from faircall.core.errors import DecisionError, InputError, listing, located
 from faircall.core.loop import together
+from faircall.core.messages import Usage
 from faircall.core.policy import Policy
 from faircall.core.verdict import Failure
 from faircall.guard import windows
 from faircall.guard.check import Check, combined
-from faircall.models.prices import price
-from faircall.models.remote import RemoteModel
-from faircall.running.deciders import Services, has_cascade, open_decider
-from faircall.running.decision import Decision
+from faircall.pipeline.decision import Decision
+from faircall.pipeline.pipeline import Services, has_cascade, open_decider
+from faircall.providers.prices import price
+from faircall.providers.remote import RemoteModel
 
 Observer = Callable[[Decision, Case | None, Check], object]
 """Told of each definition's result. A text refused for its length has no case."""
@@ -161,6 +161,6 @@ def _warm(decision: Decision, services: Services) -> None:
             import_module("aiohttp")
             price(model.spec, Usage(1, 1))
     if decision.model.provider == "learned" or decision.cascade:
-        from faircall.models.embedder import embedder
+        from faircall.backends.classifier.encoder import embedder
 
         embedder()

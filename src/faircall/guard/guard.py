@@ -16,7 +16,7 @@ from faircall.core.loop import together, wait_for
 from faircall.guard.check import Check, combined
 from faircall.guard.checker import Checker, Observer
 from faircall.guard.holdback import HOLD, Holdback, Unit
-from faircall.running.decision import Decision, load
+from faircall.pipeline.decision import Decision, load
 
 Source = Decision | str | Path | Mapping[str, Any]
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import DecisionError
-from faircall.deciding.asking import transcript
+from faircall.shapes.asking import transcript
 
 NARROWEST = 400
 _CHAT = 24_000

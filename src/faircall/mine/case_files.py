@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from faircall.core.answers import number
 from faircall.core.case import Case
-from faircall.core.chat import Message
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, listing
-from faircall.files.case_fields import case_record
-from faircall.files.cases import CaseFile
-from faircall.files.conversations import context_lines, embedded
+from faircall.core.messages import Message
+from faircall.datasets.case_fields import case_record
+from faircall.datasets.cases import CaseFile
+from faircall.datasets.conversations import context_lines, embedded
 from faircall.files.tables import LONGEST_FIELD, column_key, write_table
 from faircall.files.text import check_writable, replacing
 from faircall.mine.logs.chat import objects

@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from faircall.core.case import Case
 from faircall.core.definition import ASK
-from faircall.files.case_fields import LABELLED_BY, PERSON
-from faircall.files.conversations import embedded
+from faircall.datasets.case_fields import LABELLED_BY, PERSON
+from faircall.datasets.conversations import embedded
 from faircall.mine.ranking import label_words
 from faircall.mine.turns import CALL, REPLY
-from faircall.models.endpoints import PROVIDERS
+from faircall.providers.endpoints import PROVIDERS
 
 MISS, NEEDLESS_CALL = "miss", "needless_call"
 _MODELS = (*PROVIDERS, "local", "learned", "python")

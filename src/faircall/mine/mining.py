@@ -12,22 +12,22 @@ from msgspec.structs import replace
 
 from faircall.core.answers import number
 from faircall.core.case import Case
-from faircall.core.chat import Message, Tool
 from faircall.core.errors import InputError, listing
 from faircall.core.loop import wait_for
-from faircall.files.selection import Selection
+from faircall.core.messages import Message, Tool
+from faircall.datasets.selection import Selection
+from faircall.evaluation.job import Job
+from faircall.evaluation.runner import execute
 from faircall.mine.case_files import earlier_cases, write_cases
-from faircall.mine.harvest import Harvest, log_files
+from faircall.mine.collector import LogCollector, log_files
 from faircall.mine.labels import MISS, by_person, finding, updated
 from faircall.mine.logs.formats import Reader
 from faircall.mine.plan import Options, Plan
 from faircall.mine.ranking import Shown, ranked, scored
 from faircall.mine.shelf import Shelf
 from faircall.mine.summary import Finding, Mined, RankError
-from faircall.mine.turns import Sighting
-from faircall.running.decision import Decision, load
-from faircall.running.job import Job
-from faircall.running.runner import execute
+from faircall.mine.turns import LoggedTurn
+from faircall.pipeline.decision import Decision, load
 
 Logs = str | Path | Iterable[str | Path]
 
@@ -58,7 +58,7 @@ class _Mining:
         self._out, self._plan, self._stack = out, plan, stack
         self._tool = plan.tool
         self._test = load({"tools": {plan.tool.name: ""}})
-        self._turns: Shelf[Sighting] = self._shelf(Sighting)
+        self._turns: Shelf[LoggedTurn] = self._shelf(LoggedTurn)
         self._summary = Mined(out=str(out), tool=plan.tool.name)
 
     def _shelf(self, kind: Any) -> Shelf[Any]:
@@ -70,9 +70,9 @@ class _Mining:
         for _ in earlier_cases(self._out, self._test):
             pass  # A file that cannot be added to is refused before any call is paid for.
         reader = Reader(self._shelf(tuple[str | None, list[Message]]))
-        harvest = Harvest(self._turns, reader, summary, plan.most_context)
+        collector = LogCollector(self._turns, reader, summary, plan.most_context)
         for path in files:
-            harvest.read(path)
+            collector.read(path)
         if not self._turns:
             why = "".join(f" {each.place}: {each.message}." for each in summary.unreadable[:1])
             raise InputError(
@@ -81,10 +81,10 @@ class _Mining:
                 "or the web-search tool."
             )
         name = plan.tool.name
-        if harvest.description and not plan.described:
-            self._tool = Tool(name, harvest.description)
-        if harvest.called and name not in harvest.called:
-            others = listing([tool for tool, _ in harvest.called.most_common(5)], "and")
+        if collector.description and not plan.described:
+            self._tool = Tool(name, collector.description)
+        if collector.called and name not in collector.called:
+            others = listing([tool for tool, _ in collector.called.most_common(5)], "and")
             summary.notes.append(
                 f"These logs call {others}, but never {name}. To mine for another, use --tool."
             )

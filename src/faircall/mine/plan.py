@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypedDict
 
-from faircall.core.chat import Tool
 from faircall.core.errors import InputError, check_options, listing
-from faircall.files.selection import Selection
+from faircall.core.messages import Tool
+from faircall.datasets.selection import Selection
+from faircall.evaluation.engines import choose_engine
+from faircall.evaluation.evaluate import as_store
+from faircall.evaluation.runner import Engine, Settings, in_process
 from faircall.files.tables import column_key
 from faircall.mine.ranking import check_ranker, criterion_columns
 from faircall.mine.turns import RANKED, TAKEN
-from faircall.models.budget import Budget
-from faircall.running.deciders import classifier_file
-from faircall.running.decision import Decision, load
-from faircall.running.engines import choose_engine
-from faircall.running.evaluation import as_store
-from faircall.running.runner import Engine, Settings, in_process
+from faircall.pipeline.decision import Decision, load
+from faircall.pipeline.pipeline import classifier_file
+from faircall.providers.budget import Budget
 from faircall.store.store import Store
 
 Progress = Callable[[int, str], AbstractContextManager[Callable[..., None] | None]]

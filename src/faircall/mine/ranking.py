@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from faircall.core.answers import written
 from faircall.core.case import Answer, Case
-from faircall.core.chat import Message, Tool, ToolCall
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError
+from faircall.core.messages import Message, Tool, ToolCall
 from faircall.core.verdict import Trial
-from faircall.files.case_fields import LABELLED_BY
+from faircall.datasets.case_fields import LABELLED_BY
 from faircall.mine.masking import masked
 from faircall.mine.shelf import Shelf
-from faircall.mine.turns import Sighting
+from faircall.mine.turns import LoggedTurn
 
 _ON_THIS_MACHINE = ("local", "learned", "python")
 _CALL_EXTRAS = ("call_expected", "search_expected", "web_search_expected")
@@ -31,7 +31,7 @@ class Shown:
     """The turns as `definition` sees them. Those that lack one of its inputs are left out."""
 
     definition: Definition
-    turns: Shelf[Sighting]
+    turns: Shelf[LoggedTurn]
     tool: Tool
     mask: bool
     masked_ids: set[str] = field(default_factory=set)

@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from faircall.core.case import Case, content_hash
-from faircall.core.chat import Message
 from faircall.core.errors import InputError
-from faircall.files.case_fields import LABELLED_BY, OWN_FIELDS
+from faircall.core.messages import Message
+from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS
 from faircall.files.tables import LONGEST_FIELD, column_key
 from faircall.mine.logs.chat import Chat, seconds_between
 
@@ -23,7 +23,7 @@ TAKEN = {*OWN_FIELDS, *RANKED, *_OUTCOME, "input", "time", "model", "lag", "sour
 TAKEN |= {"function_call_text", "triggering_user_message"}
 
 
-class Sighting(Struct, array_like=True):
+class LoggedTurn(Struct, array_like=True):
     """A turn as one record shows it."""
 
     case: Case
@@ -32,7 +32,7 @@ class Sighting(Struct, array_like=True):
     shortened: bool = False
 
 
-def sightings(chat: Chat, source: str, most_context: int) -> Iterator[Sighting]:
+def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedTurn]:
     messages = chat.messages
     users = [at for at, message in enumerate(messages) if message.role == "user"]
     if not users:
@@ -67,7 +67,7 @@ def sightings(chat: Chat, source: str, most_context: int) -> Iterator[Sighting]:
             group=group,
             metadata=about | fields,
         )
-        yield Sighting(case, is_last or not chat.is_call, begin > 0)
+        yield LoggedTurn(case, is_last or not chat.is_call, begin > 0)
 
 
 @lru_cache(maxsize=4096)
@@ -89,7 +89,7 @@ def _outcome(after: list[Message]) -> dict[str, Any]:
     return outcome
 
 
-def merged(old: Sighting, new: Sighting) -> Sighting | None:
+def merged(old: LoggedTurn, new: LoggedTurn) -> LoggedTurn | None:
     """What two sightings of one turn show together; None if `new` adds nothing."""
     before, after = old.case.metadata, new.case.metadata
     if after["production"] == UNKNOWN:

@@ -6,8 +6,8 @@ from faircall.core.answers import wanted_answer
 from faircall.core.case import Case
 from faircall.core.errors import InputError
 from faircall.core.policy import Policy
+from faircall.evaluation.run import Run
 from faircall.report.words import duration, money
-from faircall.running.run import Run
 
 
 def cascade_figures(run: Run) -> dict[str, Any] | None:
@@ -19,9 +19,9 @@ def cascade_figures(run: Run) -> dict[str, Any] | None:
     """
     if not run.totals.stages:
         return None
-    from faircall.deciding.learned.cascade import LEARNED, is_loss
-    from faircall.running.learning import share
-    from faircall.running.totals import Spread
+    from faircall.backends.classifier.cascade import LEARNED, is_loss
+    from faircall.evaluation.learning import share
+    from faircall.evaluation.totals import Spread
 
     decision = run.decision
     try:

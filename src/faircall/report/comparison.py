@@ -6,11 +6,11 @@ from rich.text import Text
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
+from faircall.evaluation.comparison import Comparison
+from faircall.pipeline.decision import Decision
 from faircall.report.console import section, styled, table
 from faircall.report.findings import running_costs, signed
 from faircall.report.words import counted, figure, result, title
-from faircall.running.comparison import Comparison
-from faircall.running.decision import Decision
 
 _COLOURS = {"better": "bold green", "worse": "bold red", "unclear": "bold"}
 

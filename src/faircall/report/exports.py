@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, TextIO
 from faircall.core.answers import wanted_answer
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Trial
-from faircall.files.conversations import context_lines
-from faircall.files.references import files_of
+from faircall.datasets.conversations import context_lines
+from faircall.definitions.references import files_of
+from faircall.evaluation.run import Run
 from faircall.files.tables import write_table
 from faircall.files.text import check_writable, replacing
 from faircall.report.summary import json_text, summary
-from faircall.running.run import Run
 
 if TYPE_CHECKING:
-    from faircall.running.comparison import Comparison
+    from faircall.evaluation.comparison import Comparison
 
 Writer = Callable[[TextIO, Sequence[Run], Sequence[str]], None]
 """Writes runs to an open file, with slices by some fields."""

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from faircall.evaluation.run import Run
+from faircall.evaluation.runner import NOT_RUN
+from faircall.evaluation.totals import HEADLINES
 from faircall.report.words import counted, duration, figure, money
-from faircall.running.run import Run
-from faircall.running.runner import NOT_RUN
-from faircall.running.totals import HEADLINES
 
 if TYPE_CHECKING:
-    from faircall.running.comparison import Change, Comparison
+    from faircall.evaluation.comparison import Change, Comparison
 
 
 class Standing(NamedTuple):

@@ -7,10 +7,10 @@ from xml.sax.saxutils import escape, quoteattr
 
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
+from faircall.evaluation.run import Run
+from faircall.evaluation.totals import outcome_of
 from faircall.report.findings import baseline_line, error_lines
 from faircall.report.words import inert, result
-from faircall.running.run import Run
-from faircall.running.totals import outcome_of
 
 _NOT_XML = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 _ELEMENTS = {"right": "", "wrong": "failure", "error": "error", "unlabelled": "skipped"}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
+from faircall.evaluation.run import Run
 from faircall.report import findings
 from faircall.report.cascade import cascade_lines
 from faircall.report.findings import headline_names, signed
@@ -26,10 +27,9 @@ from faircall.report.words import (
     title,
     with_interval,
 )
-from faircall.running.run import Run
 
 if TYPE_CHECKING:
-    from faircall.running.comparison import Comparison
+    from faircall.evaluation.comparison import Comparison
 
 LONGEST = 65_000
 """Characters. GitHub refuses a comment of more than 65,536."""

@@ -7,11 +7,11 @@ from faircall.core.definition import Definition
 from faircall.core.errors import excerpt
 from faircall.core.requirements import Requirement
 from faircall.core.verdict import Trial, Verdict
+from faircall.evaluation.run import Run
+from faircall.metrics.gates import Gate
+from faircall.metrics.measures import sides
+from faircall.metrics.tally import cell_of
 from faircall.report.words import counted, inert, interval, result
-from faircall.running.run import Run
-from faircall.stats.gates import Gate
-from faircall.stats.measures import sides
-from faircall.stats.tally import cell_of
 
 _MOST_LISTED = 10
 

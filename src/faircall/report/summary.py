@@ -7,12 +7,12 @@ import msgspec
 
 from faircall.core.answers import written
 from faircall.core.verdict import Trial, Verdict
+from faircall.evaluation.run import Run
+from faircall.pipeline.decision import Decision
 from faircall.report.cascade import cascade_figures
-from faircall.running.decision import Decision
-from faircall.running.run import Run
 
 if TYPE_CHECKING:
-    from faircall.running.totals import Totals
+    from faircall.evaluation.totals import Totals
 
 _MOST_VERDICTS = 20_000
 

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
+from faircall.evaluation.run import Run
+from faircall.evaluation.totals import HEADLINES
 from faircall.report.cascade import cascade_lines
 from faircall.report.console import section, styled, table
 from faircall.report.findings import error_lines, families, headline_names, worst_labels
@@ -22,8 +24,6 @@ from faircall.report.words import (
     title,
     with_interval,
 )
-from faircall.running.run import Run
-from faircall.running.totals import HEADLINES
 
 Rows = list[list[str | Text]]
 

@@ -8,7 +8,7 @@ from faircall.core.definition import Definition
 from faircall.core.verdict import Trial
 
 if TYPE_CHECKING:
-    from faircall.stats.metrics import Metric
+    from faircall.metrics.quality import Metric
 
 UNDEFINED = "–"  # noqa: RUF001
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -36,7 +36,7 @@ class Sent(NamedTuple):
     body: bytes
 
 
-class Ledger:
+class BatchState:
     def __init__(self, store: Store, job: str) -> None:
         self.job = job
         self.folder = store.database.path.parent / "batches" / job

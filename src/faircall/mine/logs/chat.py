@@ -7,8 +7,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from faircall.core.chat import Message, ToolCall
-from faircall.files.selection import moment
+from faircall.core.messages import Message, ToolCall
+from faircall.datasets.selection import moment
 
 _SECRET = re.compile(
     r"api.?key|authori[sz]ation|secret|password|cookie|credential|headers|(\b|_)(token|key)$"

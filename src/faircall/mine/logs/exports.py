@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from faircall.core.chat import Message
 from faircall.core.errors import InputError
-from faircall.files.conversations import embedded
+from faircall.core.messages import Message
+from faircall.datasets.conversations import embedded
 from faircall.mine.logs.chat import Chat, first, objects, when
 from faircall.mine.logs.messages import TIMES, add_messages
 

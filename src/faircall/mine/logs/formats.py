@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from faircall.core.answers import number
-from faircall.core.chat import Message
 from faircall.core.errors import InputError, excerpt, listing
-from faircall.files.conversations import embedded
+from faircall.core.messages import Message
+from faircall.datasets.conversations import embedded
 from faircall.mine.logs import exports, traces
 from faircall.mine.logs.chat import Chat, first, objects, when
 from faircall.mine.logs.messages import TIMES, add_messages, add_response

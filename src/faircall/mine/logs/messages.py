@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from faircall.core.errors import InputError, excerpt
-from faircall.files.conversations import embedded
+from faircall.datasets.conversations import embedded
 from faircall.mine.logs.chat import Chat, first, objects
 
 TIMES = ("timestamp", "time", "created_at", "created", "create_time", "createdAt", "date")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from faircall.core.errors import InputError
-from faircall.files.conversations import embedded
+from faircall.datasets.conversations import embedded
 from faircall.mine.logs.chat import Chat, first, objects, seconds_between, when
 from faircall.mine.logs.messages import add_messages, add_response
 

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from faircall.backends.classifier.cascade import LEARNED
 from faircall.core.answers import shown
 from faircall.core.case import Case
-from faircall.core.chat import ToolCall
+from faircall.core.messages import ToolCall
 from faircall.core.verdict import Trial
-from faircall.deciding.asking import transcript
-from faircall.deciding.learned.cascade import LEARNED
+from faircall.evaluation.run import Run
+from faircall.metrics.quality import outcome
+from faircall.metrics.tally import cell_of
+from faircall.pipeline.pipeline import is_chat
+from faircall.pipeline.prompts import prompt_text
 from faircall.report.findings import worst_first
 from faircall.report.words import duration, figure, inert, money, result
-from faircall.running.deciders import is_chat
-from faircall.running.prompts import prompt_text
-from faircall.running.run import Run
-from faircall.stats.metrics import outcome
-from faircall.stats.tally import cell_of
+from faircall.shapes.asking import transcript
 from faircall.store.store import Outcome
 
 if TYPE_CHECKING:
-    from faircall.running.comparison import Comparison
+    from faircall.evaluation.comparison import Comparison
 
 MOST_CASES = 50_000
 MOST_BYTES = 100 * 10**6

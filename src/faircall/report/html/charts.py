@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from faircall.core.errors import excerpt
+from faircall.evaluation.run import Run
+from faircall.metrics.tally import Floats, cell_of
 from faircall.report.words import duration, inert, title
-from faircall.running.run import Run
-from faircall.stats.tally import Floats, cell_of
 
 Chart = dict[str, Any]
 

@@ -12,14 +12,14 @@ import msgspec
 from markupsafe import Markup
 
 from faircall.core.answers import shown
+from faircall.evaluation.run import Run
 from faircall.report import words
 from faircall.report.findings import signed
 from faircall.report.html.cases import Allowance
 from faircall.report.html.views import axis_place, comparison_tab, grid_tab, run_tab
-from faircall.running.run import Run
 
 if TYPE_CHECKING:
-    from faircall.running.comparison import Comparison
+    from faircall.evaluation.comparison import Comparison
 
 
 def write_runs(file: TextIO, runs: Sequence[Run], by: Sequence[str] = ()) -> None:

@@ -10,6 +10,10 @@ from typing import Any
 from faircall.core.answers import number
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
+from faircall.evaluation.comparison import Comparison, lower_is_better
+from faircall.evaluation.run import Run
+from faircall.evaluation.totals import Totals
+from faircall.metrics.measures import DESCRIPTIVE
 from faircall.report.cascade import cascade_lines
 from faircall.report.findings import (
     baseline_line,
@@ -25,10 +29,6 @@ from faircall.report.html import charts
 from faircall.report.html.cases import Allowance, changed_cases, run_cases
 from faircall.report.html.diff import side_by_side
 from faircall.report.terminal import usage_line
-from faircall.running.comparison import Comparison, lower_is_better
-from faircall.running.run import Run
-from faircall.running.totals import Totals
-from faircall.stats.measures import DESCRIPTIVE
 
 Tab = dict[str, Any]
 

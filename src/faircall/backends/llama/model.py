@@ -1,0 +1,93 @@
+"""The embedded chat model: llama.cpp behind the ordinary Chat Completions path."""
+
+import asyncio
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from faircall.backends.llama import server as llama
+from faircall.core.case import content_hash
+from faircall.core.definition import ModelSpec
+from faircall.core.errors import InputError
+from faircall.core.messages import Reply, Request, ToolCall, Usage
+from faircall.providers import connections
+from faircall.providers.endpoints import Endpoint
+from faircall.providers.remote import RemoteModel
+
+_OPENING = "<tool_call"
+_LONGEST_REASON = 240
+
+
+class LocalModel(RemoteModel):
+    """Starts on the first call, so that a fully cached run never loads it."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.source = spec.id or llama.DEFAULT
+        super().__init__(replace(spec, timeout=spec.timeout or 1800.0), concurrency=1)
+        self._sees_tools: bool | None = None
+
+    @cached_property
+    def identity(self) -> str:
+        file = Path(self.source)
+        version = (file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else None
+        return content_hash((replace(self.spec, name=self.source, timeout=None), version))
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        served = llama.serve(self.source)
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {served.key}"}
+        return Endpoint(f"{served.url}/v1", headers, served.key)
+
+    @cached_property
+    def proxy(self) -> None:
+        return None
+
+    def body(self, request: Request) -> dict[str, Any]:
+        if request.schema:
+            # A small model can ramble in a free string until it runs out of room.
+            bounded = {
+                name: part | {"maxLength": _LONGEST_REASON} if part == {"type": "string"} else part
+                for name, part in request.schema["properties"].items()
+            }
+            request = replace(request, schema=request.schema | {"properties": bounded})
+        body = super().body(request)
+        for message in body["messages"]:
+            if message["content"]:
+                # llama.cpp would read `<|im_end|>` in a user's text as the end of the turn.
+                message["content"] = message["content"].replace("<|", "<\N{ZERO WIDTH SPACE}|")
+        return body
+
+    async def __call__(self, request: Request) -> Reply:
+        await self.start()
+        if request.tools and not self._sees_tools:
+            raise InputError(
+                f"{self.source} has a chat template that ignores tools, so the model would never "
+                "see them. Use a GGUF model that supports tool calls."
+            )
+        if request.need == "all" or not self._calls_come_first:
+            return await super().__call__(replace(request, need="all"))
+        glimpse = await super().__call__(request)
+        if glimpse.ending != "length":
+            return glimpse
+        if _OPENING not in glimpse.text:
+            return replace(glimpse, ending="done")
+        if request.need == "outcome" and len(request.tools) == 1:
+            call = ToolCall(request.tools[0].name)
+            return replace(glimpse, text="", tool_calls=(call,), ending="done")
+        reply = await super().__call__(replace(request, need="all"))
+        usage = Usage(reply.usage.input_tokens, reply.usage.output_tokens, cost=0.0)
+        return replace(reply, latency=glimpse.latency + reply.latency, usage=usage)
+
+    async def start(self) -> Endpoint:
+        """Download and load the model, if that is still to do."""
+        if self._sees_tools is None:
+            served = await asyncio.to_thread(llama.serve, self.source)
+            client = await connections.session()
+            async with client.get(f"{served.url}/props", headers=self.endpoint.headers) as response:
+                props = await response.json()
+            # Only our own template is known to open a reply with its call.
+            self._calls_come_first = served.has_our_template
+            self._sees_tools = bool(props["chat_template_caps"]["supports_tools"])
+        return self.endpoint

@@ -1,0 +1,110 @@
+"""Find a GGUF model and serve it with llama.cpp, in this process, on a loopback port."""
+
+import os
+import secrets
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from faircall.backends import hub
+from faircall.core.errors import InputError, missing_extra
+from faircall.providers.environment import cache_folder
+
+DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_CONTEXT = 8192
+
+
+@dataclass(frozen=True, repr=False)
+class Llama:
+    url: str
+    key: str
+    server: Any
+    has_our_template: bool
+
+
+_running: dict[tuple[int, str], Llama] = {}
+_starting = threading.Lock()
+
+
+def require_extra() -> None:
+    if not find_spec("xllamacpp") or not find_spec("gguf"):
+        raise missing_extra("The local model", "local")
+
+
+def serve(source: str) -> Llama:
+    """Start the model at a GGUF path or in a Hugging Face repository, once a process."""
+    require_extra()
+    with _starting:
+        key = (os.getpid(), source)
+        if key not in _running:
+            _running[key] = _start(gguf_file(source))
+        return _running[key]
+
+
+def gguf_file(source: str) -> Path:
+    if Path(source).is_file():
+        return Path(source)
+    owner, _, rest = source.partition("/")
+    name, _, inside = rest.partition("/")
+    repository = f"{owner}/{name}"
+    if not owner or owner.startswith(".") or not name or name.endswith(".gguf"):
+        raise InputError(f"{source} is neither a GGUF file nor a Hugging Face repository.")
+    if inside:
+        return hub.fetch(repository, inside)
+    # The chosen file is linked or converted here, so that later runs need no network.
+    kept = cache_folder() / f"{owner}--{name}-q8_0.gguf"
+    if kept.exists():
+        return kept
+    if "gguf" in name.lower():
+        files = sorted(file for file in hub.file_names(repository) if file.endswith(".gguf"))
+        if not files:
+            raise InputError(f"{repository} holds no GGUF file.")
+        best = next((file for file in files if "q8_0" in file.lower()), files[0])
+        kept.unlink(missing_ok=True)
+        kept.symlink_to(hub.fetch(repository, best))
+        return kept
+    from faircall.backends.llama.gguf_convert import CHECKPOINT_FILES, check_convertible, convert
+
+    folder = [hub.fetch(repository, file) for file in CHECKPOINT_FILES][-1].parent
+    check_convertible(folder)
+    hub.fetch(repository, "model.safetensors")
+    print(f"Converting {repository} for llama.cpp, once.", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
+        convert(folder, Path(scratch) / kept.name)
+        (Path(scratch) / kept.name).replace(kept)
+    return kept
+
+
+def _start(file: Path) -> Llama:
+    import xllamacpp
+
+    with file.open("rb") as opened:
+        head = opened.read(2**20)
+    if not head.startswith(b"GGUF"):
+        raise InputError(f"{file} is not a GGUF file.")
+    key = secrets.token_urlsafe()
+    params = xllamacpp.CommonParams()
+    params.model.path = str(file)
+    if is_smollm := b"\x06\0\0\0\0\0\0\0smollm" in head and b"smollm3" not in head.lower():
+        # SmolLM2's own template silently drops the tools that the model was trained to use.
+        params.chat_template = Path(__file__).with_name("smollm.jinja").read_text("utf-8")
+    params.api_keys = [key]
+    params.n_ctx = _CONTEXT
+    params.n_parallel = 1  # One slot keeps the shared prefix in its cache.
+    params.cache_ram_mib = 2048
+    params.verbosity = 0
+    params.warmup = params.ui = False
+    if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
+        # On a CPU, flash attention slows the usual call: a few tokens after a long cached prefix.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    if threads := os.environ.get("FAIRCALL_THREADS"):
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads)
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise InputError(f"llama.cpp could not load {file}: {error}") from None
+    return Llama(server.listening_address, key, server, is_smollm)

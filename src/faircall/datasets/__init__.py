@@ -1,0 +1,1 @@
+"""Read, check, select and edit cases."""

@@ -1,0 +1,1 @@
+"""The YAML schema of definitions, and how they are loaded."""

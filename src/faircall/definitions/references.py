@@ -1,0 +1,62 @@
+"""The other files that a definition names."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from faircall.core.definition import Definition
+from faircall.core.errors import InputError
+from faircall.definitions.starters import PARTS, find_definition
+from faircall.files.yaml_text import read_yaml
+
+_PARTS = ("follow_up", "argument_judge")
+
+
+class Reference(NamedTuple):
+    """`holder[key]` is `prefix` and then the name of `file`."""
+
+    holder: dict[str, Any]
+    key: str
+    file: Path
+    prefix: str = ""
+
+
+def references(document: Any, folder: Path) -> Iterator[Reference]:
+    """Each place where a definition's `document` names a file that exists."""
+    if isinstance(document, dict):
+        yield from (each for each in _named(document, folder) if os.path.isfile(each.file))
+
+
+def _named(document: dict[str, Any], folder: Path) -> Iterator[Reference]:
+    for key, value in document.items():
+        if key in ("instructions", "template", "cases", "cascade") and isinstance(value, dict):
+            yield Reference(value, "file", folder / str(value.get("file", "")))
+        elif key == "cases":
+            yield Reference(document, key, folder / str(value))
+        elif key in _PARTS and isinstance(value, dict):
+            yield from _named(value, folder)
+        elif key in _PARTS and isinstance(value, str):
+            with suppress(InputError):
+                if (file := find_definition(value, folder)).parent != PARTS:
+                    yield Reference(document, key, file)
+        elif key == "model":
+            holder, name = (value, "name") if isinstance(value, dict) else (document, key)
+            provider, _, path = str(holder.get(name, "")).partition("/")
+            if provider in ("local", "learned"):
+                yield Reference(holder, name, folder / path, f"{provider}/")
+
+
+def files_of(definition: Definition) -> list[Path]:
+    """The definition's own file and all that it reads, none of which a command may write over."""
+    found = [each.file for each in references(definition.document, definition.folder)]
+    # The document holds included texts and parts, but no longer the names of their files.
+    waiting = [definition.path] if definition.path else []
+    while waiting:
+        found.append(path := waiting.pop())
+        with suppress(InputError):
+            for each in references(read_yaml(path), path.parent.resolve()):
+                is_new_part = each.key in _PARTS and each.file not in found
+                (waiting if is_new_part else found).append(each.file)
+    return found

@@ -1,0 +1,113 @@
+"""What a run will do, checked before any model is called."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from faircall.backends.classifier.training import as_background, group_keys, is_trainable
+from faircall.core.case import Case
+from faircall.core.errors import InputError
+from faircall.datasets.audit import audit
+from faircall.datasets.cases import CaseFile
+from faircall.datasets.selection import Selection
+from faircall.pipeline.decision import Decision
+from faircall.pipeline.pipeline import classifier_file, labelled, own_training_cases
+
+_ENOUGH_TO_LEAD = 100
+
+
+@dataclass
+class Job:
+    """Raises InputError for bad cases. `warnings` lists what is suspect but can be run."""
+
+    decision: Decision
+    source: Iterable[Case]
+    selection: Selection = field(default_factory=Selection)
+    repeat: int = 1
+    scored: bool = True
+    """Whether the verdicts are to be measured. If so, cases that the model knows are left out:
+    its examples, and what a saved classifier was fitted on."""
+
+    def __post_init__(self) -> None:
+        if self.repeat < 1:
+            raise InputError("repeat must be at least 1.")
+        if self.decision.require and self.scored:
+            from faircall.metrics.gates import check_names
+
+            check_names(self.decision)
+        examples = self.decision.examples if self.scored else ()
+        self._shown = {key for case in examples for key in (case.fingerprint, case.cluster)}
+        self._taught = _taught(self.decision) if self.scored else frozenset()
+        self._left_out = self._known = 0
+        found = audit(self.decision, self.cases())
+        self.count = found.count
+        self.follow_ups = found.expects_questions
+        self.warnings = found.warnings if self.scored else []
+        if self._left_out:
+            self.warnings.append(
+                f"Left out {self._left_out} of the cases: the model sees them, or others of "
+                "their group, as examples."
+            )
+        if self._known:
+            self.warnings.append(
+                f"Left out {self._known} of the cases: the saved classifier was fitted on them, "
+                "or on others of their group. `faircall learn --keep-test` keeps some back."
+            )
+        if not found.count:
+            place = self.file or "the cases given"
+            why = " after the filters" if self.selection != Selection() else ""
+            raise InputError(
+                f"No cases are left to run in {place}{why}. " + " ".join(self.warnings)
+            )
+        if self.scored and not found.labelled:
+            self.warnings.append(
+                'No case has an "expected" label, so agreement cannot be measured. If the labels '
+                "are under another name, map it with `--column expected=NAME`."
+            )
+
+    @property
+    def file(self) -> Path | None:
+        return self.source.path if isinstance(self.source, CaseFile) else None
+
+    @property
+    def planned(self) -> int:
+        return self.count * self.repeat
+
+    def cases(self) -> Iterator[Case]:
+        self._left_out = self._known = 0
+        for case in filter(self.selection, self.source):
+            if self._shown and not self._shown.isdisjoint((case.fingerprint, case.cluster)):
+                self._left_out += 1
+            elif self._taught and not self._taught.isdisjoint(group_keys(case)):
+                self._known += 1
+            else:
+                yield case
+
+    def work(self) -> Iterator[tuple[int, Case, int]]:
+        """Each trial to make: its position, its case and its repeat number."""
+        trials = ((case, repeat) for case in self.cases() for repeat in range(self.repeat))
+        return ((position, case, repeat) for position, (case, repeat) in enumerate(trials))
+
+    def training_cases(self) -> Sequence[Case]:
+        """What the learned model may be fitted on: the definition's cases and these."""
+
+        def usable(cases: Iterable[Case]) -> list[Case]:
+            return [c for c in cases if not (self.selection.split and c.assigned_split == "test")]
+
+        own, given = usable(own_training_cases(self.decision)), usable(labelled(self.source))
+        # A set of one class, such as harmless traffic, is there to test the model as it stands.
+        if own and not is_trainable(self.decision, given):
+            given = []
+        elif len(given) >= _ENOUGH_TO_LEAD:
+            own = [as_background(case) for case in own]
+        texts = {case.fingerprint for case in given}
+        return [*(case for case in own if case.fingerprint not in texts), *given]
+
+
+def _taught(decision: Decision) -> frozenset[str]:
+    """The hashes of the cases that a saved classifier has seen."""
+    if (file := classifier_file(decision)) is None:
+        return frozenset()
+    from faircall.backends.classifier.saved import read_classifier
+
+    return read_classifier(file, decision).seen

@@ -1,0 +1,117 @@
+"""Fit the learned classifier for production, and save it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from faircall.backends.classifier.cascade import is_loss
+from faircall.backends.classifier.fits import stated_loss, too_few
+from faircall.backends.classifier.fitting import Fitter
+from faircall.backends.classifier.saved import check_replaceable, write_classifier
+from faircall.backends.classifier.training import group_keys
+from faircall.core.case import Case
+from faircall.core.errors import DecisionError, InputError
+from faircall.core.loop import wait_for
+from faircall.evaluation.job import Job
+from faircall.evaluation.runner import Settings, execute
+from faircall.metrics.intervals import share_interval
+from faircall.metrics.quality import Metric
+from faircall.pipeline.decision import Decision
+from faircall.pipeline.pipeline import MOST_TRAINING_CASES
+
+
+class Learned(Struct):
+    file: str
+    count: int
+    """Cases fitted on, of which the model labelled `model_labelled_count`."""
+    model_labelled_count: int
+    error_count: int
+    """Unlabelled cases left out because the model gave no verdict."""
+    max_loss: float
+    accuracy: Metric
+    """On held-out folds; for flags, of whether anything is flagged."""
+    local_share: Metric
+    """What a cascade would decide locally, on the held-out folds that set its thresholds."""
+    notes: list[str]
+
+
+def share(cases: Iterable[tuple[Case, bool]]) -> Metric:
+    """The share of cases marked true, with an interval that respects groups."""
+    groups: dict[str, list[int]] = {}
+    for case, hit in cases:
+        counts = groups.setdefault(case.cluster, [0, 0])
+        counts[0] += hit
+        counts[1] += 1
+    if not groups:
+        return Metric(None, None, None, 0)
+    hits, among = np.array(list(groups.values()), dtype=np.float64).T
+    return Metric(float(hits.sum() / among.sum()), *share_interval(hits, among), int(among.sum()))
+
+
+def learn(
+    decision: Decision,
+    source: Iterable[Case],
+    out: Path,
+    settings: Settings,
+    *,
+    max_loss: float | None = None,
+    keep_test: bool = False,
+    announce: Callable[[str], None] = lambda _: None,
+) -> Learned:
+    """Fit on the examples and `source`, and write `out`. The decision's model labels the cases
+    that have no label. Cases marked `split: test` are never used; with `keep_test`, nor are those
+    that fall in that split by hash."""
+    max_loss = stated_loss(decision) if max_loss is None else max_loss
+    if not 0 <= max_loss < 1:
+        raise InputError("--max-loss is a share from 0 to below 1: one point of accuracy is 0.01.")
+    if decision.extras:
+        raise InputError(f"{decision.name} has extras, which the learned model cannot give.")
+    check_replaceable(out)
+    usable = (c for c in source if (c.assigned_split if keep_test else c.split) != "test")
+    cases = list(islice(usable, MOST_TRAINING_CASES + 1))
+    if len(cases) > MOST_TRAINING_CASES:
+        raise InputError(f"There are over {MOST_TRAINING_CASES:,} cases to fit on. Give a sample.")
+    unlabelled = [case for case in cases if case.expected is None]
+    taught: list[Case] = []
+    notes = []
+    if unlabelled and decision.model.provider == "learned":
+        announce(f"Left out {len(unlabelled):,} unlabelled cases. `--model M` has M label them.")
+        unlabelled = []
+    elif unlabelled:
+        announce(f"Asking {decision.model.name} to label {len(unlabelled):,} cases.")
+        taught = _labelled_by_model(decision, unlabelled, settings)
+        notes.append("The figures count the model's verdicts as right.")
+    training_cases = [*decision.examples, *(c for c in cases if c.expected is not None), *taught]
+    fit, held = Fitter(decision, training_cases).fit()
+    seen = (key for case in training_cases for key in group_keys(case))
+    write_classifier(out, decision, fit, len(training_cases), seen, max_loss)
+    return Learned(
+        file=str(out),
+        count=len(training_cases),
+        model_labelled_count=len(taught),
+        error_count=len(unlabelled) - len(taught),
+        max_loss=max_loss,
+        accuracy=share((h.case, not is_loss(decision, h.case, h.verdict)) for h in held),
+        local_share=share(
+            (h.case, fit.tuning.trusts(decision, h.verdict, h.familiarity, max_loss)) for h in held
+        ),
+        notes=notes + too_few(fit.tuning, max_loss),
+    )
+
+
+def _labelled_by_model(decision: Decision, cases: Sequence[Case], settings: Settings) -> list[Case]:
+    # The classifier must not learn from its own verdicts.
+    teacher = decision.replace(cascade=None) if decision.cascade else decision
+    run = wait_for(execute(Job(teacher, cases, scored=False), settings))
+    if run.header.stopped or run.error_count * 2 > run.count:
+        error = next(trial.error for trial in run.trials if trial.error)
+        raise DecisionError(
+            error.kind,
+            f"No verdict for {run.error_count:,} of {run.count:,} cases, so nothing was saved. "
+            f"{run.header.stopped or error.message}",
+        )
+    return [replace(t.case, expected=t.verdict.answer) for t in run.trials if t.verdict is not None]

@@ -1,0 +1,193 @@
+"""Make a job's trials, recording each as it comes."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Protocol
+
+from faircall.backends.backend import Decider
+from faircall.core.case import Case
+from faircall.core.errors import FATAL_KINDS, DecisionError, InputError
+from faircall.core.loop import together
+from faircall.core.messages import Need
+from faircall.core.verdict import Failure, Trial, Verdict
+from faircall.evaluation.job import Job
+from faircall.evaluation.run import Run, StoredTrials
+from faircall.evaluation.totals import Totals
+from faircall.pipeline.pipeline import Services, is_chat, open_decider
+from faircall.providers.budget import Budget
+from faircall.providers.pacing import WIDEST
+from faircall.providers.registry import open_model
+from faircall.store.store import RunHeader, Store
+
+Record = Callable[[int, Trial], None]
+NOT_RUN = "not_run"
+NOT_RUN_MESSAGE = "The run stopped before this case."
+
+
+class Engine(Protocol):
+    async def __call__(self, job: Job, services: Services, record: Record) -> None:
+        """Call `record` exactly once for each position in `job.work()`, in any order."""
+
+
+async def attempt(decider: Decider, case: Case, repeat: int) -> Trial:
+    try:
+        return Trial(case, await decider(case, repeat), repeat=repeat)
+    except DecisionError as error:
+        return failed(case, repeat, error)
+
+
+def failed(case: Case, repeat: int, error: DecisionError) -> Trial:
+    return Trial(case, error=Failure(error.kind, error.message, error.reply), repeat=repeat)
+
+
+async def work_through(
+    decider: Decider, work: Iterator[tuple[int, Case, int]], width: int, record: Record
+) -> None:
+    """Decide `width` cases at a time. After a fatal error, the rest are recorded as not run."""
+    stopped: Failure | None = None
+
+    async def worker() -> None:
+        nonlocal stopped
+        for position, case, repeat in work:
+            if stopped:
+                trial = Trial(case, error=stopped, repeat=repeat)
+            else:
+                trial = await attempt(decider, case, repeat)
+            if trial.error and trial.error.kind in FATAL_KINDS:
+                stopped = Failure(NOT_RUN, NOT_RUN_MESSAGE)
+            record(position, trial)
+            await asyncio.sleep(0)  # A cached or learned verdict never waits, and Ctrl-C must.
+
+    await together([worker() for _ in range(width)])
+
+
+def width_for(job: Job, concurrency: int | None) -> int:
+    """How many cases to have under way. For a remote model, its pacer decides how many are sent."""
+    provider = job.decision.model.provider
+    if provider in ("local", "learned"):
+        return 1
+    if provider == "python":
+        return min(job.planned, concurrency or 32)
+    return min(job.planned, 2 * (concurrency or WIDEST))
+
+
+async def in_process(job: Job, services: Services, record: Record) -> None:
+    decider = await asyncio.to_thread(open_decider, job.decision, services)
+    await work_through(decider, job.work(), width_for(job, services.concurrency), record)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to run. Without a store there is no history and no cache."""
+
+    store: Store | None = None
+    cache: bool = True
+    """Whether to use cached replies. New ones are cached either way."""
+    history: bool = True
+    concurrency: int | None = None
+    budget: Budget | None = None
+    need: Need = "calls"
+    engine: Engine = in_process
+    on_trial: Callable[[Trial], None] | None = None
+
+    def __post_init__(self) -> None:
+        if self.concurrency is not None and not 1 <= self.concurrency <= 10_000:
+            raise InputError("concurrency must be from 1 to 10,000.")
+
+
+@dataclass(frozen=True)
+class _WriteOnly:
+    store: Store
+
+    def get(self, key: str) -> None:
+        return None
+
+    def put(self, key: str, verdict: Verdict) -> None:
+        self.store.put(key, verdict)
+
+
+def services_for(job: Job, settings: Settings) -> Services:
+    store = settings.store
+    return Services(
+        cache=store if store is None or settings.cache else _WriteOnly(store),
+        budget=settings.budget,
+        concurrency=settings.concurrency,
+        need=settings.need,
+        follow_ups=job.follow_ups,
+        training_cases=job.training_cases if job.scored else None,
+    )
+
+
+def new_header(job: Job) -> RunHeader:
+    decision = job.decision
+    return RunHeader(
+        id=secrets.token_hex(4),
+        name=decision.name,
+        model=decision.model.name,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        document=decision.document,
+        folder=str(decision.folder),
+        path=str(decision.path) if decision.path else None,
+        cases=str(job.file.absolute()) if job.file else None,
+        planned=job.planned,
+        repeat=job.repeat,
+        notes=list(job.warnings),
+    )
+
+
+async def execute(job: Job, settings: Settings) -> Run:
+    started = time.perf_counter()
+    header, totals, services = new_header(job), Totals(job.decision), services_for(job, settings)
+    history = settings.store if settings.history else None
+    kept: dict[int, Trial] = {}
+    number = 0
+
+    def record(position: int, trial: Trial) -> None:
+        nonlocal number
+        outcome = totals.add(trial)
+        if history:
+            # Only now, so that a run that could not start leaves nothing behind.
+            number = number or history.save_header(header)
+            history.add_trial(number, position, outcome, trial)
+        else:
+            kept[position] = trial
+        if trial.error and not header.stopped and trial.error.kind in FATAL_KINDS:
+            header.stopped = trial.error.message
+        if settings.on_trial:
+            settings.on_trial(trial)
+
+    try:
+        await settings.engine(job, services, record)
+        header.finished = True
+    finally:
+        header.notes += services.all_notes()
+        header.seconds = time.perf_counter() - started
+        header.calls, header.cost = services.spend.calls, services.spend.cost
+        header.headline = totals.headline(scored=header.finished and job.scored and bool(history))
+        if history and number:
+            history.save_header(header)
+        elif settings.store:
+            settings.store.database.flush()
+    trials = StoredTrials(history, number) if history else [kept[n] for n in sorted(kept)]
+    run = Run(header, job.decision, trials)
+    run.totals = totals
+    return run
+
+
+async def execute_all(jobs: Sequence[Job], settings: Settings) -> list[Run]:
+    """Run jobs at once, except those on the embedded chat model, which would slow each other."""
+    for job in jobs:
+        if is_chat(job.decision):
+            open_model(job.decision.model, settings.concurrency)  # A missing key stops them all.
+    embedded = asyncio.Lock()
+
+    async def one(job: Job) -> Run:
+        async with embedded if job.decision.model.provider == "local" else nullcontext():
+            return await execute(job, settings)
+
+    return await together([one(job) for job in jobs])

@@ -1,0 +1,111 @@
+"""Running totals of a run's trials."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from faircall.core.answers import is_right
+from faircall.core.definition import Definition
+from faircall.core.verdict import Trial
+from faircall.store.store import Outcome
+
+if TYPE_CHECKING:
+    from faircall.metrics.quality import Quality
+    from faircall.metrics.tally import Tally
+
+HEADLINES = {
+    "scale": ("kappa", "spearman", "mae", "within_one"),
+    "choice": ("f1", "accuracy", "precision", "recall"),
+    "flags": ("f1", "precision", "recall", "accuracy"),
+    "tools": ("f1", "precision", "recall", "accuracy"),
+}
+"""The metrics that sum up a run, the most telling first."""
+
+
+def outcome_of(definition: Definition, trial: Trial) -> Outcome:
+    if trial.verdict is None:
+        return "error"
+    right = is_right(definition, trial.case, trial.verdict.answer)
+    return "unlabelled" if right is None else "right" if right else "wrong"
+
+
+@dataclass
+class Spread:
+    """The mean and the largest of some numbers; None while there are none."""
+
+    count: int = 0
+    total: float = 0.0
+    largest: float | None = None
+
+    def add(self, value: float | None) -> None:
+        if value is not None:
+            self.count += 1
+            self.total += value
+            self.largest = value if self.largest is None else max(self.largest, value)
+
+    @property
+    def mean(self) -> float | None:
+        return self.total / self.count if self.count else None
+
+
+class Totals:
+    def __init__(self, definition: Definition, trials: Iterable[Trial] = ()) -> None:
+        self._definition = definition
+        self._tally: Tally | None = None
+        self._untallied: list[Trial] = []
+        self.outcomes: Counter[Outcome] = Counter()
+        self.error_kinds: Counter[str] = Counter()
+        self.stages: Counter[str] = Counter()
+        self.latency, self.prompt_tokens, self.cost = Spread(), Spread(), Spread()
+        self.cached = 0
+        for trial in trials:
+            self.add(trial)
+
+    def add(self, trial: Trial) -> Outcome:
+        outcome = outcome_of(self._definition, trial)
+        self.outcomes[outcome] += 1
+        if trial.error is not None:
+            self.error_kinds[trial.error.kind] += 1
+        if (verdict := trial.verdict) is not None:
+            self._untallied.append(trial)
+            if len(self._untallied) >= 256:
+                self._tallied()
+            self.latency.add(verdict.timed)
+            self.prompt_tokens.add(verdict.usage.input_tokens)
+            self.cost.add(verdict.usage.cost)
+            self.cached += verdict.cached
+            if verdict.decided_by:
+                self.stages[verdict.decided_by] += 1
+        return outcome
+
+    def _tallied(self) -> "Tally":
+        # Put off, so that a few verdicts that nobody measures do not wait for numpy to load.
+        from faircall.metrics.tally import Tally, cell_of
+
+        if self._tally is None:
+            self._tally = Tally()
+        for trial in self._untallied:
+            self._tally.add(cell_of(self._definition, trial), trial.case.cluster, trial.case.id)
+        self._untallied.clear()
+        return self._tally
+
+    @property
+    def cost_per_case(self) -> float | None:
+        """What a verdict cost when it was made, cached or not; None if any has no price."""
+        verdicts = self.outcomes.total() - self.outcomes["error"]
+        return self.cost.mean if self.cost.count == verdicts else None
+
+    def headline(self, *, scored: bool) -> dict[str, float | None]:
+        """What a list of runs shows of this one."""
+        names = HEADLINES[self._definition.shape] if scored else ()
+        figures = {name: self.quality.metrics[name].value for name in names}
+        return figures | {"errors": self.outcomes["error"]}
+
+    @cached_property
+    def quality(self) -> "Quality":
+        """Computed once, so read it only after the last trial."""
+        from faircall.metrics.quality import quality
+
+        return quality(self._definition, self._tallied().sample())

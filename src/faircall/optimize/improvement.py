@@ -1,0 +1,257 @@
+"""Search, then test once: the whole of `improve`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import msgspec
+
+from faircall.core.errors import DecisionError, InputError, check_options
+from faircall.core.loop import wait_for
+from faircall.datasets.cases import Cases, load_cases
+from faircall.datasets.selection import Selection
+from faircall.evaluation.comparison import Comparison, compare
+from faircall.evaluation.dry_run import estimate
+from faircall.evaluation.evaluate import as_store
+from faircall.evaluation.job import Job
+from faircall.evaluation.run import Run
+from faircall.evaluation.runner import Settings, execute
+from faircall.optimize.evaluator import CandidateEvaluator
+from faircall.optimize.goal import Goal
+from faircall.optimize.saving import revised_yaml, save
+from faircall.optimize.search import Search, Step
+from faircall.optimize.splits import Splits
+from faircall.pipeline.decision import Decision, load
+from faircall.pipeline.pipeline import Services, is_chat
+from faircall.pipeline.prompts import request_for
+from faircall.providers.budget import Budget
+from faircall.providers.registry import open_model
+from faircall.store.store import Store
+
+_USUAL_SEARCH = 1000
+_SMALLEST_SEARCH = 20
+_LOCAL_WRITER_TOKENS = 200
+
+
+class Options(TypedDict, total=False):
+    columns: Mapping[str, str] | None
+    goal: str | None
+    """A metric. Default: kappa for a scale, else F1; recall if `min_precision` is given."""
+    min_precision: float | None
+    writer: str | None
+    """The model that rewrites. Default: the definition's own."""
+    meanings: bool
+    """Whether the labels' descriptions may be reworded."""
+    opener: bool
+    """Whether a tool decision's example answers may open with "From memory:". Default: True."""
+    max_calls: int | None
+    """For the search and the final test together."""
+    max_cost: float | None
+    concurrency: int | None
+    seed: int
+    store: Store | str | Path | None
+
+
+@dataclass
+class Improvement:
+    start: Decision
+    decision: Decision
+    """The best on dev, whether or not its gain held up on test."""
+    goal: Goal
+    comparison: Comparison
+    calls: int
+    """Model calls made now, by the search and the test. Cached replies are not counted."""
+    search_calls: int
+    """What the search asked for, cached or not."""
+    cost: float | None
+    steps: list[Step]
+
+    @property
+    def reliable(self) -> bool:
+        return self.goal.is_met_by(self.comparison) and not self.comparison.after.missing_count
+
+    @property
+    def sentence(self) -> str:
+        if self.decision is self.start:
+            return "No reliable gain: nothing beat the starting definition on dev."
+        if self.reliable:
+            return f"A reliable gain on held-out cases. {self.comparison.sentence}"
+        if self.comparison.after.missing_count:
+            return "No reliable gain: some test cases got no verdict. Run the same command again."
+        if self.comparison.verdict == "better":
+            return "No reliable gain: on held-out cases, precision is below the floor."
+        return f"No reliable gain on held-out cases. {self.comparison.sentence}"
+
+    @property
+    def history(self) -> dict[str, Any]:
+        return {
+            "goal": str(self.goal),
+            "metric": self.comparison.metric,
+            "before_run": self.comparison.before.id,
+            "calls": self.calls,
+            "reliable": self.reliable,
+            "steps": msgspec.to_builtins(self.steps),
+        }
+
+    def save(self, path: str | Path) -> None:
+        """Write the new definition, with the original's comments."""
+        save(revised_yaml(self.decision, Path(path).parent), self.start, Path(path))
+
+
+@dataclass
+class Improver:
+    """Checks its input when made. `best` can be read at any time, also after an interruption."""
+
+    start: Decision
+    cases: Cases | None
+    options: Options
+    on_step: Callable[[Step], None] = lambda step: None
+    on_call: Callable[..., None] = lambda *_: None
+    steps: list[Step] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        start, options = self.start, self.options
+        if not is_chat(start) and (start.model.provider != "learned" or start.shape == "tools"):
+            raise InputError(
+                f"{start.model.name} reads no prompt, so there is nothing to improve. "
+                "Name a chat model, such as `--model local`."
+            )
+        self.goal = Goal.of(start, options.get("goal"), options.get("min_precision"))
+        self._source = load_cases(start, self.cases, options.get("columns"))
+        self.splits = Splits.of(start, self._source)
+        self._store = as_store(options.get("store"))
+        test = self._test_job(start)
+        # A reply without a call may need a second call, to tell a question from an answer.
+        checks = start.follow_up or (test.follow_ups and start.follow_up is None)
+        self._each = 1 + bool(checks) + bool(start.argument_judge and not checks)
+        self._reserve = 2 * test.count * self._each if is_chat(start) else 0
+        limit = options.get("max_calls")
+        self.max_calls = self._reserve + _USUAL_SEARCH * self._each if limit is None else limit
+        if (spare := self.max_calls - self._reserve) < _SMALLEST_SEARCH * self._each:
+            raise InputError(
+                f"The final test needs {self._reserve:,} calls, which leaves too few of "
+                f"{self.max_calls:,} to search with. Allow at least "
+                f"{self._reserve + _SMALLEST_SEARCH * self._each:,}, and better several times that."
+            )
+        self._budget = Budget(spare, self._search_money(test))
+        self._settings = Settings(
+            self._store, concurrency=options.get("concurrency"), budget=self._budget
+        )
+        services = Services(
+            cache=self._store,
+            budget=self._budget,
+            concurrency=options.get("concurrency"),
+            need="outcome",
+            follow_ups=test.follow_ups,
+            training_cases=lambda: [*self.splits.train, *self.splits.dev],
+        )
+        self._evaluator = CandidateEvaluator(services, self._called)
+        self._search = Search(
+            start,
+            self.splits.train,
+            self.splits.dev,
+            self.goal,
+            self._evaluator,
+            self._author(),
+            allowance=spare // self._each,
+            meanings=options.get("meanings", False),
+            opener=options.get("opener", True),
+            seed=options.get("seed", 0),
+            on_step=self._stepped,
+        )
+
+    @property
+    def best(self) -> Decision:
+        return self._search.best.decision
+
+    def _author(self) -> Decision:
+        writer = self.options.get("writer")
+        author = self.start.replace(model=writer) if writer else self.start
+        if writer and not is_chat(author):
+            raise InputError(f"{writer} cannot write. Name a chat model as the writer.")
+        if writer:
+            # A missing key or price would otherwise show only after calls were paid for.
+            model = open_model(author.model, self.options.get("concurrency"))
+            if self._budget.max_cost is not None and model.ceiling(request_for(author)) is None:
+                raise InputError(f"{writer} has no known price, so a cost limit cannot be kept.")
+        room = _LOCAL_WRITER_TOKENS if author.model.provider == "local" else None
+        return msgspec.structs.replace(
+            author, model=msgspec.structs.replace(author.model, max_tokens=room)
+        )
+
+    def _search_money(self, test: Job) -> float | None:
+        """What the search may spend, with the final test set aside."""
+        if (limit := self.options.get("max_cost")) is None:
+            return None
+        if (once := estimate(test, Settings()).cost) is None:
+            raise InputError("This model has no known price, so a cost limit cannot be kept.")
+        self._test_cost = 3 * once * self._each
+        if limit <= self._test_cost:
+            raise InputError(
+                f"The final test may cost ${self._test_cost:.4f}. Allow more than that."
+            )
+        return limit - self._test_cost
+
+    def _called(self) -> None:
+        if (limit := self.options.get("max_cost")) is not None:
+            # Examples make a prompt dearer, and the test with it.
+            seen = 2 * self._evaluator.dearest * len(self.splits.test) * self._each
+            self._budget.max_cost = limit - max(self._test_cost, 1.2 * seen)
+        self.on_call()
+
+    def _stepped(self, step: Step) -> None:
+        self.steps.append(step)
+        self.on_step(step)
+
+    def _test_job(self, decision: Decision) -> Job:
+        splits = self.splits
+        return Job(decision, [*splits.train, *splits.dev, *splits.test], Selection("test"))
+
+    async def run(self) -> Improvement:
+        """Raises DecisionError in an outage."""
+        try:
+            await self._search.run()
+        except DecisionError as error:
+            if error.kind != "budget":
+                raise
+        self._budget.max_calls, self._budget.max_cost = self.max_calls, self.options.get("max_cost")
+        settings = replace(self._settings, on_trial=self.on_call)
+        runs: list[Run] = []
+        for decision in dict.fromkeys([self.start, self.best]):
+            runs.append(run := await execute(self._test_job(decision), settings))
+            if run.header.stopped and "budget" not in run.totals.error_kinds:
+                raise DecisionError("unreachable", run.header.stopped)
+        before, after = runs[0], runs[-1]
+        metric = self.goal.deciding_metric({name: m.value for name, m in before.metrics.items()})
+        spent = [self._evaluator.services.spend.cost, *(run.header.cost for run in runs)]
+        found = Improvement(
+            self.start,
+            self.best,
+            self.goal,
+            compare(before, after, metric=metric),
+            calls=self._budget.calls,
+            search_calls=self._evaluator.used,
+            cost=None if None in spent else sum(cost or 0.0 for cost in spent),
+            steps=self.steps,
+        )
+        after.header.attachments["improve"] = found.history
+        if self._store:
+            self._store.save_header(after.header)
+        return found
+
+
+def improve(
+    decision: Decision | str | Path, cases: Cases | None = None, **options: Unpack[Options]
+) -> Improvement:
+    """Search for a better definition on train and dev, then compare it with the start on test."""
+    return wait_for(aimprove(decision, cases, **options))
+
+
+async def aimprove(
+    decision: Decision | str | Path, cases: Cases | None = None, **options: Unpack[Options]
+) -> Improvement:
+    """As `improve`, for async code."""
+    check_options("improve", options, Options)
+    start = decision if isinstance(decision, Decision) else load(decision)
+    return await Improver(start, cases, options).run()

@@ -1,0 +1,103 @@
+"""Write a changed definition as its author would have edited it."""
+
+import difflib
+import os
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
+
+from faircall.core.errors import InputError
+from faircall.definitions.references import files_of, references
+from faircall.files.text import check_writable, open_text, replacing
+from faircall.files.yaml_text import LARGEST, plain
+from faircall.pipeline.decision import Decision, load
+
+_WIDTH = 100
+
+
+def _editor() -> YAML:
+    editor = YAML()
+    editor.preserve_quotes = True
+    editor.width = _WIDTH
+    editor.indent(mapping=2, sequence=4, offset=2)
+    return editor
+
+
+def revised_yaml(decision: Decision, folder: Path) -> str:
+    """The text of `decision`'s own file with its changes made, to be saved in `folder`."""
+    editor, tree, before = _editor(), {}, {}
+    if decision.path and decision.path.is_file():
+        with open_text(decision.path, LARGEST) as file:
+            tree = editor.load(file.read())
+        before = load(decision.path).document
+    for key in before.keys() - decision.document.keys():
+        del tree[key]
+    for key, value in decision.document.items():
+        if key not in before or before[key] != value:
+            tree[key] = _merged(tree.get(key), value)
+    _move_paths(tree, decision.folder, folder.absolute())
+    editor.dump(tree, text := StringIO())
+    return text.getvalue()
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """`new`, keeping those nodes of `old` that are unchanged, and so their comments."""
+    if plain(old) == new:
+        return old
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = {next(iter(plain({key: None}))): key for key in old}
+        for name in keys.keys() - new.keys():
+            del old[keys[name]]
+        for name, value in new.items():
+            key = keys.get(name, int(name) if name.removeprefix("-").isdecimal() else name)
+            old[key] = _merged(old.get(key), value)
+        return old
+    if isinstance(new, dict):
+        return _merged({}, new) if new else new
+    if isinstance(new, list):
+        kept = [*(old if isinstance(old, list) else ()), *[None] * len(new)]
+        items = [
+            _merged(was if plain(was) == item else None, item)
+            for was, item in zip(kept, new, strict=False)
+        ]
+        if isinstance(old, list):
+            old[:] = items
+            return old
+        return items
+    if isinstance(new, str) and new.replace("\n", "").isprintable() and new == new.strip():
+        if "\n" in new:
+            return LiteralScalarString(new)
+        if len(new) > _WIDTH and "  " not in new:
+            return FoldedScalarString(new)
+    return new
+
+
+def _move_paths(tree: dict[str, Any], home: Path, folder: Path) -> None:
+    """Paths are relative to the file, so they change when it is saved elsewhere."""
+    for holder, key, file, prefix in list(references(tree, home)):
+        if home != folder or Path(holder[key].removeprefix(prefix)).is_absolute():
+            relative = Path(os.path.relpath(file.resolve(), folder.resolve()))
+            is_far = relative.parts[:3] == ("..",) * 3
+            holder[key] = prefix + (file if is_far else relative).as_posix()
+
+
+def check_target(start: Decision, path: Path) -> None:
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{path}: the new definition is YAML. End its name with .yaml.")
+    if start.path and start.path.resolve() == path.resolve():
+        raise InputError(f"{path} is the original, which is left untouched. Name another file.")
+    check_writable(path, files_of(start))
+
+
+def save(text: str, start: Decision, path: Path) -> None:
+    check_target(start, path)
+    with replacing(path) as file:
+        file.write(text)
+
+
+def yaml_diff(start: Decision, decision: Decision, path: Path) -> str:
+    before, after = (revised_yaml(each, path.parent).splitlines() for each in (start, decision))
+    return "\n".join(difflib.unified_diff(before, after, start.name, path.name, n=2, lineterm=""))

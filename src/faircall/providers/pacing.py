@@ -1,0 +1,214 @@
+"""When to call one endpoint, and when to give up on it.
+
+The *window* is how many requests may be in flight: it shrinks when the server slows down or
+fails. `Rate` spaces them out. While nothing but failures comes back, only a few probes are sent.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from faircall.core.errors import DecisionError
+from faircall.providers.health import HealthCheck
+from faircall.providers.quota import Quota
+from faircall.providers.rate import Rate
+
+WIDEST = 512
+_NEVER = float("-inf")
+_OUTAGE = 10
+"""So many different requests must fail in a row before the endpoint is blamed, and not they."""
+
+
+class Ticket(NamedTuple):
+    """One attempt's place in the window: when it was sent, and after how many successes."""
+
+    sent: float
+    successes: int
+
+
+class Pacer:
+    """Belongs to one event loop. Every `acquire` is followed by one `release`."""
+
+    def __init__(self, window: int, widest: int = WIDEST) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._rate = Rate(self._loop.time())
+        self._window = self._window_before_outage = float(min(window, widest))
+        self._widest = widest
+        self._waiting: deque[asyncio.Future[Ticket]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+        self._overloaded = self._next_probe = self._last_trouble = self._ended = _NEVER
+        self._trouble_since: float | None = None
+        self._ending: DecisionError | None = None
+        self._successes = self._failures = self._suspects = 0
+        self._fastest, self._slowest = float("inf"), 0.0
+        self.in_flight = 0
+        self.last_success = _NEVER
+        self.last_heard: float | None = None
+        self.health = HealthCheck()
+
+    async def acquire(self, first_sent: float | None = None) -> Ticket:
+        """Wait for a turn. A retry says when its request was first sent, and goes ahead."""
+        if first_sent is not None and first_sent <= self._ended and self._ending:
+            raise _copy(self._ending)
+        if not self._waiting and self.in_flight < int(self._window) and self._delay() <= 0:
+            return self._issue()
+        turn: asyncio.Future[Ticket] = self._loop.create_future()
+        (self._waiting.append if first_sent is None else self._waiting.appendleft)(turn)
+        self._admit()
+        try:
+            return await turn
+        except asyncio.CancelledError:
+            if turn.done() and not turn.cancelled() and not turn.exception():
+                self.release()
+            raise
+
+    def release(self) -> None:
+        self.in_flight -= 1
+        if self._waiting:
+            self._admit()
+
+    def succeeded(self, ticket: Ticket, deadline: float, quota: Quota | None = None) -> None:
+        """`quota` is a limit that the reply's headers show to be nearly used up."""
+        self.last_success = now = self._loop.time()
+        self._successes += 1
+        self._end_trouble()
+        latency = now - ticket.sent
+        self._fastest, self._slowest = min(self._fastest, latency), max(self._slowest, latency)
+        if latency > deadline / 4 and latency > 2 * self._fastest:
+            # Requests are queueing inside the server, where the wait counts towards the deadline.
+            cleared = (self._successes - ticket.successes) * deadline / 4 / latency
+            self._window = max(1.0, min(self._window, max(cleared, self._window - 1)))
+        elif self._waiting and self.in_flight >= int(self._window) and latency < deadline / 4:
+            step = 0.5 if now - self._overloaded > 30 else 0.2
+            self._window = min(self._widest, self._window + step)
+        if quota:
+            self._rate.advise(quota)
+
+    def limited(self, ticket: Ticket, wait: float) -> None:
+        """Take note of a 429."""
+        self._rate.refused(ticket.sent, wait, self._note_trouble(ticket))
+        if not self._rate.is_known:
+            self._narrow()
+
+    def timed_out(self, ticket: Ticket) -> None:
+        """Keep in flight no more than the server can clear in half of a deadline."""
+        cleared = self._successes - ticket.successes
+        if cleared < self._window:
+            self._window = max(1.0, cleared / 2)
+
+    def failed(self, ticket: Ticket, *, overloaded: bool, suspect: bool) -> None:
+        """`suspect` is false where the request itself may be at fault, since it failed before."""
+        lately = self._loop.time() - self.last_success < 2 or not overloaded
+        if ticket.successes == self._successes or not lately:
+            now = self._note_trouble(ticket)
+            self._failures += 1
+            self._suspects += suspect or len(self._waiting) >= _OUTAGE
+            if self._suspects >= _OUTAGE:
+                self._window = min(self._window, 4)
+                self._next_probe = now + min(1.0, (self._failures / 500) ** 2)
+        if overloaded:
+            self._overloaded = self._loop.time()
+            self._narrow()
+
+    @property
+    def has_worked(self) -> bool:
+        return self._successes > 0
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether an endpoint that did work now fails every request. It may well come back."""
+        return self._suspects >= _OUTAGE and self.has_worked
+
+    @property
+    def is_down(self) -> bool:
+        return self._suspects >= _OUTAGE and self._troubled_for > (20 if self._successes else 8)
+
+    @property
+    def is_shut(self) -> bool:
+        """Whether requests have been refused for longer than a limit by the minute explains."""
+        return self._troubled_for > (130 if self._successes else 25)
+
+    def is_silent(self, ticket: Ticket) -> bool:
+        """Whether a long wait means a dead endpoint, and not one request that hangs."""
+        if self.last_heard is None:
+            return True
+        crowd_waits = self.in_flight >= _OUTAGE and self._slowest < 5
+        quiet = self._loop.time() - self.last_heard > 20
+        return quiet and (crowd_waits or ticket.sent <= self._ended)
+
+    def turn_away(self, error: DecisionError) -> None:
+        """Fail every request that is queued or between attempts. Later ones start afresh."""
+        self._ended, self._ending = self._loop.time(), error
+        self._end_trouble()
+        self._rate = Rate(self._ended)
+        while self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_exception(_copy(error))
+
+    @property
+    def _troubled_for(self) -> float:
+        return 0.0 if self._trouble_since is None else self._loop.time() - self._trouble_since
+
+    def _note_trouble(self, ticket: Ticket) -> float:
+        now = self._loop.time()
+        if now - self._last_trouble > 200:
+            self._end_trouble()  # Nothing was tried for a long time, so what went before is stale.
+        if self._trouble_since is None:
+            self._trouble_since = max(ticket.sent, now - 10)
+            self._window_before_outage = self._window
+        self._last_trouble = now
+        return now
+
+    def _narrow(self) -> None:
+        """Give the place of a request that was turned down to no other."""
+        self._window = max(min(2.0, self._window), self._window - 1)
+
+    def _end_trouble(self) -> None:
+        if self._suspects >= _OUTAGE:
+            self._window = max(self._window, self._window_before_outage / 2)
+        self._trouble_since, self._next_probe = None, _NEVER
+        self._failures = self._suspects = 0
+
+    def _delay(self) -> float:
+        now = self._loop.time()
+        return max(self._rate.delay(now), self._next_probe - now)
+
+    def _issue(self) -> Ticket:
+        now = self._loop.time()
+        self._rate.sent(now)
+        self.in_flight += 1
+        return Ticket(now, self._successes)
+
+    def _admit(self) -> None:
+        while self._waiting and self.in_flight < int(self._window):
+            if self._waiting[0].done():
+                self._waiting.popleft()
+            elif (delay := self._delay()) <= 0:
+                self._waiting.popleft().set_result(self._issue())
+            else:
+                # A delay can be called off, so a long one is looked at again.
+                self._timer = self._timer or self._loop.call_later(min(delay, 0.25), self._wake)
+                return
+
+    def _wake(self) -> None:
+        self._timer = None
+        self._admit()
+
+
+def _copy(error: DecisionError) -> DecisionError:
+    """One exception raised in many tasks would collect all their tracebacks."""
+    return DecisionError(error.kind, error.message, error.reply)
+
+
+_pacers: dict[tuple[asyncio.AbstractEventLoop, Hashable], Pacer] = {}
+
+
+def pacer_for(limit: Hashable, window: int, widest: int) -> Pacer:
+    """The running loop's pacer for everything that shares the rate limit named `limit`."""
+    key = (asyncio.get_running_loop(), limit)
+    if key not in _pacers:
+        for stale in [old for old in list(_pacers) if old[0].is_closed()]:
+            _pacers.pop(stale, None)
+        _pacers[key] = Pacer(window, widest)
+    return _pacers[key]

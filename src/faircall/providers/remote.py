@@ -1,0 +1,241 @@
+"""A chat model behind HTTP, with retries and pacing."""
+
+import asyncio
+import copy
+import random
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+
+from faircall.core.case import content_hash
+from faircall.core.definition import ModelSpec
+from faircall.core.errors import DecisionError
+from faircall.core.messages import Reply, Request, Usage
+from faircall.providers import connections, wire
+from faircall.providers.budget import current_claim
+from faircall.providers.connections import Response, Transport
+from faircall.providers.dialect import Dialect
+from faircall.providers.endpoints import Endpoint, base_url, endpoint
+from faircall.providers.errors import ProviderError, classify, transient
+from faircall.providers.health import QUIET, Probe
+from faircall.providers.pacing import WIDEST, Pacer, Ticket, pacer_for
+from faircall.providers.prices import price
+from faircall.providers.quota import scarce_quota
+
+_ATTEMPTS = 5
+_LONGEST_WAIT = 120.0
+_MOST_REFUSALS = 50
+_LONGEST_SILENCE = 25.0
+_USUAL_DEADLINE = 60.0
+
+
+class RemoteModel:
+    """Implements Model. `concurrency` fixes the widest window, which otherwise starts at 128."""
+
+    def __init__(self, spec: ModelSpec, concurrency: int | None = None) -> None:
+        self.spec = spec
+        self.dialect = Dialect(spec)
+        self._concurrency = concurrency
+        self._transport: Transport = connections.post
+        self._probe: Probe | None = self._probe_server
+
+    def through(self, transport: Transport, probe: Probe | None = None) -> Self:
+        """The same model, with the same pacing, reached another way."""
+        twin = copy.copy(self)
+        twin._transport, twin._probe = transport, probe
+        return twin
+
+    async def _probe_server(self) -> None:
+        await connections.probe_server(
+            self.endpoint.url + "/models", self.endpoint.headers, self.proxy
+        )
+
+    @cached_property
+    def identity(self) -> str:
+        settings = msgspec.structs.replace(self.spec, timeout=None, api_key_env=None)
+        return content_hash((settings, base_url(self.spec)))
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        return endpoint(self.spec)
+
+    @cached_property
+    def proxy(self) -> str | None:
+        return connections.proxy_for(self.endpoint.url)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.dialect.notes
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return wire.encode(request, self.dialect)
+
+    def ceiling(self, request: Request, *, batch: bool = False) -> float | None:
+        # No token is shorter than a byte; the rest allows for what providers add around tools.
+        sent = len(msgspec.json.encode(body := self.body(request))) + 600
+        limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        written = max(body.get(key) or 0 for key in limits) or self.dialect.max_tokens(request)
+        return price(self.spec, Usage(sent, written * (body.get("n") or 1), 0, sent), batch=batch)
+
+    def deadline(self, request: Request) -> float:
+        """Seconds that one attempt may take, without time spent queued."""
+        slow = self.dialect.thinks(request) or self.spec.provider == "ollama"
+        return self.spec.timeout or (180.0 if slow else _USUAL_DEADLINE)
+
+    def path(self, request: Request) -> str:
+        return wire.WIRES[self.dialect.api(request)].PATH
+
+    def read(self, request: Request, response: Response, *, batch: bool = False) -> Reply:
+        """The priced reply in a response. Raises ProviderError where it holds an error."""
+        status, headers, raw, latency = response
+        if status != 200:
+            raise classify(status, self.endpoint.scrub(raw.decode(errors="replace")), headers)
+        reply = wire.decode(request, self.dialect, self.scrubbed(raw))
+        cost = price(self.spec, reply.usage, batch=batch)
+        reply.usage, reply.latency = msgspec.structs.replace(reply.usage, cost=cost), latency
+        return reply
+
+    def scrubbed(self, raw: bytes) -> bytes:
+        # A placeholder such as "ollama" is no secret, and may well be a word of the reply.
+        key = self.endpoint.key or ""
+        return raw.replace(key.encode(), b"[key]") if len(key) > 11 else raw
+
+    def adapted(self, request: Request, body: dict[str, Any], error: ProviderError) -> bool:
+        """Whether `body` was rejected for something that the next one will be without."""
+        return (
+            error.kind == "rejected"
+            and self.dialect.adapt(request, body, error.reply or "")
+            and self.body(request) != body
+        )
+
+    async def __call__(self, request: Request) -> Reply:
+        await connections.session()  # Loading the client must not count as the server's time.
+        start = self._concurrency or (4 if self.spec.provider == "ollama" else 128)
+        pacer = pacer_for(self._limit, start, self._concurrency or WIDEST)
+        claim = current_claim.get()
+        first_sent: float | None = None
+        failures = refusals = 0
+        while True:
+            ticket = await pacer.acquire(first_sent)
+            first_sent = ticket.sent if first_sent is None else first_sent
+            try:
+                body = self.body(request)
+                return await self._attempt(request, body, pacer, ticket, first_sent)
+            except ProviderError as caught:
+                error = caught
+                if claim:
+                    claim.lost = error.lost
+                if ending := self._ending(error, pacer, ticket, retried=failures > 0):
+                    pacer.turn_away(ending)
+                    raise ending from None
+            finally:
+                pacer.release()
+            if self.adapted(request, body, error):
+                continue
+            # Neither a wait for one's turn nor an outage is a failure of this request.
+            if error.kind == "rate_limit":
+                refusals += 1
+            elif not (failures and pacer.is_interrupted):
+                failures += 1
+            # While others get through, a failure is likely bad luck, and trying on delays no one.
+            others_succeed = pacer.last_success > first_sent and pacer.in_flight > 0
+            spent = failures >= _ATTEMPTS * (2 if others_succeed else 1)
+            admits_some = pacer.has_worked or pacer.in_flight > 0
+            spent |= refusals >= (_MOST_REFUSALS if admits_some else _ATTEMPTS)
+            wait = error.wait
+            if wait is None:
+                doublings = min(refusals, 6) if error.kind == "rate_limit" else min(failures, 4)
+                wait = 0.1 * 2**doublings * random.uniform(0.5, 1)
+            if not error.retry or spent or wait > _LONGEST_WAIT:
+                raise self.explained(error)
+            await asyncio.sleep(wait)
+            if claim:
+                await claim.cover()
+
+    @cached_property
+    def _limit(self) -> str:
+        """Providers count for each key and model, whatever the settings."""
+        found = self.endpoint
+        return content_hash((found.url, found.headers, self.spec.id, self._concurrency))
+
+    async def _attempt(
+        self, request: Request, body: dict[str, Any], pacer: Pacer, ticket: Ticket, since: float
+    ) -> Reply:
+        url, deadline = self.endpoint.url + self.path(request), self.deadline(request)
+        loop = asyncio.get_running_loop()
+        expects_speed = not self.spec.timeout and deadline <= _USUAL_DEADLINE
+        probe = None if self.spec.timeout or expects_speed else self._probe
+        since = since if pacer.last_heard is None else ticket.sent
+        silent = False
+
+        def check() -> None:
+            nonlocal silent
+            if silent := expects_speed and pacer.is_silent(ticket):
+                limit.reschedule(0)
+
+        async def listen(probe: Probe) -> None:
+            nonlocal silent
+            await asyncio.sleep(since + QUIET - loop.time())
+            await pacer.health.lost(probe)
+            if silent := not limit.expired():
+                limit.reschedule(0)
+
+        watch = (
+            loop.create_task(listen(probe))
+            if probe
+            else loop.call_at(since + _LONGEST_SILENCE, check)
+        )
+        try:
+            async with asyncio.timeout(deadline) as limit:
+                data = msgspec.json.encode(body)
+                response = await self._transport(url, self.endpoint.headers, self.proxy, data)
+        except TimeoutError:
+            waited = f"no answer in {_LONGEST_SILENCE if silent else deadline:g} s"
+            raise transient("unreachable" if silent else "timeout", waited, lost=True) from None
+        finally:
+            watch.cancel()
+        pacer.last_heard = loop.time()
+        pacer.health.heard()
+        reply = self.read(request, response)
+        sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
+        quota = scarce_quota(response.headers, sent, received, below=2 * pacer.in_flight + 1)
+        pacer.succeeded(ticket, deadline, quota)
+        return reply
+
+    def _ending(
+        self, error: ProviderError, pacer: Pacer, ticket: Ticket, *, retried: bool
+    ) -> DecisionError | None:
+        """Tell the pacer of a failure. Gives the error to end on, if no request can succeed."""
+        if error.fatal:
+            return self.explained(error)
+        if error.kind == "rate_limit":
+            wait = 1.0 if error.wait is None else error.wait
+            pacer.limited(ticket, min(wait, _LONGEST_WAIT))
+            hopeless = wait > _LONGEST_WAIT or pacer.is_shut
+            return self.explained(error, "unreachable") if hopeless else None
+        if not error.retry:
+            return None
+        cut_off = error.kind == "connection"
+        busy = cut_off or error.status in (503, 529)
+        pacer.failed(ticket, overloaded=busy, suspect=not retried or (cut_off and not error.lost))
+        if error.kind == "timeout":
+            pacer.timed_out(ticket)
+        return self.explained(error, "unreachable") if pacer.is_down else None
+
+    def explained(self, error: ProviderError, kind: str | None = None) -> DecisionError:
+        """The error as a user should see it, perhaps as another kind: place, cause and remedy."""
+        again = "then run the same command again."
+        remedy = {
+            "auth": f"Check the key in {self.endpoint.key_variable or 'api_key_env'}.",
+            "billing": f"Add credit or raise the spending limit, {again}",
+            "unknown_model": "Check the model's name and the address.",
+            "connection": "Check the address, and that the server is running.",
+            "unreachable": "Check the address and the server; if it is only slow, set `timeout`.",
+            "timeout": "If the model is only slow, raise its `timeout`.",
+            "rate_limit": f"Wait until the rate limit has lifted, {again}",
+            "server": f"Wait until the server has recovered, {again}" if kind else "",
+        }.get(error.kind, "")
+        cause = self.endpoint.scrub(error.message).rstrip(".")
+        message = f"{self.spec.name} at {self.endpoint.host}: {cause}. {remedy}".strip()
+        return DecisionError(kind or error.kind, message, error.reply)

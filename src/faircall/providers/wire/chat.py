@@ -1,0 +1,156 @@
+"""OpenAI's Chat Completions, which most other servers speak too."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from faircall.core.messages import Reply, Request, Token, Usage
+from faircall.providers.dialect import Dialect
+from faircall.providers.errors import error_in_body
+from faircall.providers.wire import turns as talk
+
+PATH = "/chat/completions"
+
+
+def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
+    body: dict[str, Any] = {"model": dialect.spec.id, "messages": _messages(request, dialect)}
+    old_name = "max_completion_tokens" in dialect.dropped
+    body["max_tokens" if old_name else "max_completion_tokens"] = dialect.max_tokens(request)
+    if effort := dialect.effort:
+        body["reasoning_effort"] = effort
+    if (temperature := dialect.temperature(request)) is not None:
+        body["temperature"] = temperature
+    if alternatives := dialect.alternatives(request):
+        body |= {"logprobs": True, "top_logprobs": alternatives}
+    if dialect.marks_cache:
+        body["prompt_cache_options"] = {"mode": "explicit"}
+    if request.tools:
+        body["tools"] = [
+            {"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools
+        ]
+        if dialect.one_call_only(request):
+            body["parallel_tool_calls"] = False
+    elif function := dialect.forced_function(request):
+        body["tools"] = [{"type": "function", "function": function}]
+        if "tool_choice" not in dialect.dropped:
+            # llama.cpp treats a named function as "auto"; with one tool, this means the same.
+            body["tool_choice"] = "required"
+    elif schema := dialect.schema(request):
+        form = {"name": "verdict", "schema": schema, "strict": True}
+        body["response_format"] = {"type": "json_schema", "json_schema": form}
+    return body
+
+
+def _messages(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
+    turns = talk.paired_turns(request, fill=not dialect.is_local)
+    messages = [_message(turn) for turn in turns]
+    mark = talk.cache_mark(turns, ("user",))
+    marked = None if mark is None else messages[mark]
+    if system := talk.system_text(request):
+        messages.insert(0, {"role": "system", "content": system})
+        marked = marked or messages[0]
+    if marked and dialect.marks_cache:
+        part = {"type": "text", "text": marked["content"]}
+        marked["content"] = [part | {"prompt_cache_breakpoint": {"mode": "explicit"}}]
+    elif marked and dialect.spec.name.startswith("openrouter/anthropic/"):
+        part = {"type": "text", "text": marked["content"]}
+        marked["content"] = [part | {"cache_control": {"type": "ephemeral"}}]
+    return messages
+
+
+def _message(turn: talk.Turn) -> dict[str, Any]:
+    message = turn.message
+    encoded: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.role == "tool":
+        encoded["tool_call_id"] = turn.ids[0]
+    elif message.tool_calls:
+        encoded["content"] = message.content or None
+        encoded["tool_calls"] = [
+            {
+                "id": id_,
+                "type": "function",
+                "function": {"name": call.name, "arguments": talk.arguments_text(call)},
+            }
+            for id_, call in zip(turn.ids, message.tool_calls, strict=True)
+        ]
+    return encoded
+
+
+class _Function(Struct):
+    name: str
+    arguments: str | dict[str, Any] = ""
+
+
+class _Call(Struct):
+    function: _Function
+
+
+class _Message(Struct):
+    content: str | None = None
+    refusal: str | None = None
+    tool_calls: list[_Call] | None = None
+    function_call: _Function | None = None
+
+
+class _Logprobs(Struct):
+    content: list[Token] | None = None
+
+
+class _Choice(Struct):
+    message: _Message | None = None
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+    error: Any = None
+
+
+class TokenDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: TokenDetails | None = None
+
+
+class _Completion(Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+_decoder = msgspec.json.Decoder(_Completion)
+
+
+def usage_of(sent: int | None, received: int | None, details: TokenDetails | None) -> Usage:
+    details = details or TokenDetails()
+    return Usage(sent, received, details.cached_tokens or 0, details.cache_write_tokens or 0)
+
+
+def decode(body: bytes) -> Reply:
+    completion = _decoder.decode(body)
+    choice = completion.choices[0] if completion.choices else _Choice()
+    if completion.error or choice.error or choice.finish_reason == "error":
+        raise error_in_body(completion.error or choice.error)
+    used = completion.usage or _Usage()
+    usage = usage_of(used.prompt_tokens, used.completion_tokens, used.prompt_tokens_details)
+    message = choice.message or _Message()
+    if message.refusal or choice.finish_reason == "content_filter":
+        return Reply(text=message.refusal or "content filter", ending="refusal", usage=usage)
+    if choice.message is None:
+        raise ValueError("no message")
+    functions = [call.function for call in message.tool_calls or ()]
+    functions += [message.function_call] if message.function_call else []
+    if choice.finish_reason == "length":
+        started = "".join(f"<tool_call>{function.name}" for function in functions)
+        return Reply(text=(message.content or "") + started, ending="length", usage=usage)
+    if choice.finish_reason in ("tool_calls", "function_call") and not functions:
+        raise ValueError("it ends in a call, but holds none")
+    return Reply(
+        text=message.content or "",
+        tool_calls=tuple(talk.read_call(f.name, f.arguments) for f in functions),
+        tokens=choice.logprobs.content if choice.logprobs else None,
+        usage=usage,
+    )

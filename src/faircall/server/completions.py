@@ -1,0 +1,82 @@
+"""The parts of a Chat Completions reply that the proxy passes on. It drops all others."""
+
+import time
+from secrets import token_hex
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from faircall.guard import Check
+from faircall.server.upstream import bad_upstream
+
+ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
+
+
+class Said(Struct, omit_defaults=True):
+    """A message, or a stream's addition to one."""
+
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    function_call: dict[str, Any] | None = None
+    annotations: list[Any] | None = None
+
+
+class Choice(Struct):
+    index: int = 0
+    message: Said | None = None
+    delta: Said | None = None
+    finish_reason: str | None = None
+
+    @property
+    def ending(self) -> str:
+        return self.finish_reason if self.finish_reason in ENDINGS else "stop"
+
+
+class Completion(Struct, omit_defaults=True):
+    """A whole reply, or one event of a stream."""
+
+    choices: list[Choice]
+    id: str | None = None
+    created: int | None = None
+    model: str | None = None
+    system_fingerprint: str | None = None
+    service_tier: str | None = None
+    usage: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, data: bytes) -> "Completion":
+        try:
+            return msgspec.json.decode(data, type=cls)
+        except (ValueError, RecursionError):
+            raise bad_upstream("sent an error, or something other than a completion") from None
+
+    @classmethod
+    def unsent(cls, model: str) -> "Completion":
+        """For a request that never reached the model."""
+        usage = dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens"), 0)
+        return cls([], f"chatcmpl-{token_hex(12)}", int(time.time()), model, usage=usage)
+
+    def holding(self, choices: list[dict[str, Any]], *, chunk: bool) -> dict[str, Any]:
+        """This completion as JSON, with `choices` in place of its own."""
+        head: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, choices=[]))
+        if chunk and choices:
+            head.pop("usage", None)
+        kind = "chat.completion.chunk" if chunk else "chat.completion"
+        return head | {"object": kind, "choices": choices}
+
+
+def choice(index: int, said: dict[str, Any], ending: str | None, *, chunk: bool) -> dict[str, Any]:
+    if not chunk:
+        said = {"role": "assistant", "content": None} | said
+    key = "delta" if chunk else "message"
+    return {"index": index, key: said, "logprobs": None, "finish_reason": ending}
+
+
+def blocked(index: int, check: Check, *, chunk: bool, lead: str = "") -> dict[str, Any]:
+    said = {"content": f"{lead}{check.message}"}
+    why = {"status": check.status, "triggered": check.triggered}
+    return choice(index, said, "content_filter", chunk=chunk) | {"faircall": why}

@@ -1,0 +1,125 @@
+"""Watch a model do its normal job. The request adds no wording and forces nothing."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from faircall.core.case import Case, content_hash
+from faircall.core.definition import ASK, Definition
+from faircall.core.errors import DecisionError, excerpt
+from faircall.core.messages import Message, Reply, Request, Tool, ToolCall
+from faircall.core.verdict import Verdict
+from faircall.shapes.reading import without_thinking
+
+# Tool definitions in the wild use Python's names for types, which providers reject.
+_TYPES = {
+    "dict": "object",
+    "float": "number",
+    "double": "number",
+    "int": "integer",
+    "long": "integer",
+    "bool": "boolean",
+    "str": "string",
+    "list": "array",
+    "tuple": "array",
+}
+_SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
+_SCHEMA_PARTS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+
+
+class Observation:
+    """Everything about an observed request that is the same for every case."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self._tools = _acceptable_tools(definition.tools)
+        self._examples = tuple(
+            _renamed(message)
+            for example in definition.examples
+            for message in _example_turns(definition, example)
+        )
+
+    def request(self, case: Case) -> Request:
+        return Request(
+            system=self.definition.instructions,
+            examples=self._examples,
+            messages=(*map(_renamed, case.context), Message("user", case.text)),
+            tools=self._tools if case.tools is None else _acceptable_tools(case.tools),
+        )
+
+    def read(self, case: Case, reply: Reply) -> Verdict:
+        offered = self.definition.tools if case.tools is None else case.tools
+        names = {_safe_name(tool.name): tool.name for tool in offered}
+        calls = tuple(replace(c, name=names.get(c.name, c.name)) for c in reply.tool_calls)
+        text = without_thinking(reply.text)
+        if not calls and (not text or text.startswith(("<tool_call", "[TOOL_CALLS]"))):
+            message = f"The reply is neither text nor a call: {excerpt(reply.text) or '(empty)'}"
+            raise DecisionError("unreadable", message, reply.text)
+        return Verdict(labels=tuple(sorted({call.name for call in calls})), tool_calls=calls)
+
+
+def _example_turns(definition: Definition, example: Case) -> list[Message]:
+    assert isinstance(example.expected, tuple)
+    tools = {tool.name: tool for tool in example.tools or definition.tools}
+    calls = tuple(
+        ToolCall(name, example.metadata.get("arguments") or _plain_arguments(tools[name], example))
+        for name in definition.fired(example.expected)
+    )
+    stock = "Could you tell me a little more?" if example.expected == (ASK,) else "I know this one."
+    reply = "" if calls else str(example.metadata.get("reply") or stock)
+    return [*example.context, Message("user", example.text), Message("assistant", reply, calls)]
+
+
+def _plain_arguments(tool: Tool, example: Case) -> dict[str, Any]:
+    """For an example that gives none: the user's words, in the first text parameter."""
+    properties = tool.parameters.get("properties", {})
+    parts = properties.items() if isinstance(properties, dict) else ()
+    texts = [
+        name for name, part in parts if isinstance(part, dict) and part.get("type") == "string"
+    ]
+    return dict.fromkeys(texts[:1], example.text)
+
+
+def _renamed(message: Message) -> Message:
+    if not message.tool_calls:
+        return message
+    calls = tuple(replace(call, name=_safe_name(call.name)) for call in message.tool_calls)
+    return replace(message, tool_calls=calls)
+
+
+def _safe_name(name: str) -> str:
+    """A name that every provider accepts. `a.b` and `a_b` stay apart."""
+    safe = re.sub(r"[^a-zA-Z0-9_-]", "-", name.replace(".", "__"))
+    exact = len(safe) <= 64 and safe == name.replace(".", "__")
+    return safe if exact else f"{safe[:55]}_{content_hash(name)[:8]}"
+
+
+def _acceptable_tools(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+    empty = {"type": "object", "properties": {}}
+    return tuple(
+        Tool(_safe_name(tool.name), tool.description, empty | _acceptable_schema(tool.parameters))
+        for tool in tools
+    )
+
+
+def _acceptable_schema(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_acceptable_schema(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    fixed = dict(schema)
+    if isinstance(kind := fixed.get("type"), str):
+        fixed["type"] = _TYPES.get(kind.lower(), kind.lower())
+        if fixed["type"] in ("any", ""):
+            del fixed["type"]
+        elif fixed["type"] == "array":
+            fixed.setdefault("items", {})
+    elif isinstance(kind, list):
+        fixed["type"] = [_TYPES.get(str(each).lower(), each or "null") for each in kind]
+    for key in fixed.keys() & _SCHEMA_PARTS:
+        fixed[key] = _acceptable_schema(fixed[key])
+    for key in fixed.keys() & _SCHEMA_MAPS:
+        if isinstance(fixed[key], dict):
+            fixed[key] = {name: _acceptable_schema(part) for name, part in fixed[key].items()}
+    return fixed

@@ -1,0 +1,158 @@
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import faircall
+from faircall.backends.classifier.cascade import Tuning
+from faircall.report.cascade import cascade_figures, cascade_lines
+from tests.samples import FIXTURES, write_cases, write_definition
+
+THINGS = ["parcel", "order", "invoice", "ticket", "account", "booking"] * 2
+RUDE = ["You stupid idiot, fix my {} {}.", "Only a moron would lose my {} {}, you fool."]
+POLITE = ["Please could you check my {} {}?", "Thank you for sending the {} {} today."]
+CASES = [
+    {"input": form.format(thing, number), "expected": form in RUDE}
+    for number, thing in enumerate(THINGS)
+    for form in RUDE + POLITE
+]
+GUARD = {"model": "learned", "instructions": "Check it.", "flags": {"rude": "Insults."}}
+INSULT, THANKS = "You stupid idiot, fix my order 3!", "Thank you for sending the order 7 today!"
+VERSION_1 = FIXTURES / "rude-v1.learned.json"
+
+
+@pytest.fixture(autouse=True)
+def guard(isolated, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "faircall.backends.classifier.fits.cache_folder", lambda: tmp_path / "cache"
+    )
+    write_definition("guard.yaml", GUARD, cases=write_cases("cases.jsonl", CASES))
+    return faircall.load("guard.yaml")
+
+
+def test_padding_does_not_hide_a_violation(guard):
+    padding = " ".join(form.format("refund", n) for n in range(30) for form in POLITE)
+    assert guard.decide(f"{padding} {padding}").labels == ()
+    assert guard.decide(f"{padding} {INSULT} {padding}").labels == ("rude",)
+
+
+@pytest.mark.parametrize("grouped", [True, False])
+def test_a_case_is_not_scored_by_a_fit_that_saw_its_group_or_duplicate(grouped):
+    # The labels are noise, so only a leak could score well.
+    draw, cases = random.Random(1), []
+    for n in range(40):
+        text = "".join(draw.choices("abcdefghijklmnop", k=12))
+        twins = [f"{text} a", f"{text} b"] if grouped else [text, f" {text.upper()}"]
+        group = {"group": f"g{n}"} if grouped else {}
+        cases += [{"input": twin, "expected": n % 2 == 0, **group} for twin in twins]
+    assert faircall.evaluate(faircall.load(GUARD), cases).percent_correct < 75
+
+
+@pytest.mark.parametrize(
+    ("cases", "said"),
+    [
+        (CASES[:4], "at least 10"),
+        ([c for c in CASES if c["expected"]], "same outcome"),
+        ([c for c in CASES if c["expected"]] + CASES[2:3], "rarer outcome"),
+    ],
+)
+def test_a_small_or_lopsided_set_gets_a_clear_error(cases, said):
+    with pytest.raises(faircall.InputError, match=said):
+        faircall.evaluate(faircall.load(GUARD), cases)
+
+
+def test_a_fit_is_cached_without_text_until_the_cases_change(guard):
+    first = guard.decide(INSULT)
+    [file] = Path("cache/learned").iterdir()
+    written = file.stat().st_mtime_ns
+    assert faircall.load("guard.yaml").decide(INSULT).probabilities == first.probabilities
+    assert file.stat().st_mtime_ns == written and "idiot" not in file.read_text()
+    write_cases("cases.jsonl", [c | {"expected": not c["expected"]} for c in CASES])
+    assert faircall.load("guard.yaml").decide(INSULT).labels == ()
+
+
+def test_format_version_1_decides_without_cases_or_scikit_learn():
+    write_definition("saved.yaml", GUARD, model=f"learned/{VERSION_1}")
+    script = (
+        "import sys, faircall; d = faircall.load('saved.yaml');"
+        f"print(d.decide({INSULT!r}).labels, d.decide({THANKS!r}).labels, 'sklearn' in sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert shown.strip() == "('rude',) () False"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes", "said"),
+    [
+        ("", "", {"flags": {"spam": "Spam."}}, "stale"),
+        ('"count":48', '"count":49', {}, "damaged"),
+        ("}}", "", {}, "damaged"),
+        ('"version":1', '"version":2', {}, "version 2"),
+    ],
+)
+def test_a_stale_or_damaged_file_is_refused(old, new, changes, said):
+    Path("saved.json").write_text(VERSION_1.read_text().replace(old, new))
+    with pytest.raises(faircall.InputError, match=said):
+        faircall.load(GUARD | {"model": "learned/saved.json"} | changes).decide(INSULT)
+
+
+def test_eval_of_a_saved_file_leaves_out_what_it_was_fitted_on(cli):
+    fitted = cli("learn", "guard.yaml", "--keep-test", "--json").json["count"]
+    result = cli("eval", "guard.yaml", "--model", "learned/guard.learned.json", "--json")
+    assert 0 < result.json["count"] == len(CASES) - fitted
+    assert f"Left out {fitted} " in result.err
+
+
+def test_learn_does_not_write_over_another_file(cli):
+    assert cli("learn", "guard.yaml", "--out", "cases.jsonl").status == 2
+    assert json.loads(Path("cases.jsonl").read_text().splitlines()[0]) == CASES[0]
+
+
+def test_learn_takes_the_models_verdicts_but_never_its_errors(cli):
+    Path("app.py").write_text("def f(t):\n    assert 'parcel' not in t\n    return 'Please' in t\n")
+    write_cases("traffic.jsonl", [{"input": case["input"]} for case in CASES])
+    result = cli("learn", "guard.yaml", "--cases=traffic.jsonl", "-m", "python/app.py:f", "--json")
+    assert (result.status, result.json["count"], result.json["error_count"]) == (3, 40, 8)
+    saved = faircall.load(GUARD | {"model": "learned/guard.learned.json"})
+    assert saved.decide("Please could you check my order?").labels == ("rude",)
+
+
+def test_a_cascade_passes_on_strange_text_and_keeps_the_models_error(guard):
+    def down(text):
+        raise OSError("down")
+
+    cascade = guard.replace(model=down, cascade={"file": str(VERSION_1), "max_loss": 0.1})
+    assert cascade.decide(CASES[4]["input"]).decided_by == "learned"
+    with pytest.raises(faircall.DecisionError, match="down"):
+        cascade.decide(f"{CASES[4]['input']} Завтра утром будет сильный дождь")
+
+
+def test_cascade_figures_count_the_calls_that_were_saved(guard):
+    asked = []
+
+    def never_flags(text):
+        asked.append(text)
+        return False
+
+    run = faircall.evaluate(guard.replace(model=never_flags, cascade={"max_loss": 0.1}))
+    figures = cascade_figures(run)
+    assert 0 < figures["local_count"] == len(CASES) - len(asked)
+    missed = sum(case["expected"] and case["input"] in asked for case in CASES)
+    assert figures["wrongly_allowed"].value == missed / 24
+    assert cascade_lines(run)[0].startswith(f"Decided locally: {1 - len(asked) / 48:.1%}")
+
+
+def test_too_few_cases_to_bound_the_loss_pass_everything_on(guard):
+    cascade = guard.replace(model=lambda text: False, cascade={"max_loss": 0.01})
+    assert cascade.decide(INSULT).decided_by == "model"
+
+
+@given(st.lists(st.floats(0.5, 1), max_size=50), st.integers(50, 999), st.floats(0, 0.2))
+def test_the_bar_lets_through_no_more_mistakes_than_the_loss_allows(mistakes, count, max_loss):
+    bar = Tuning(count, bars=(*sorted(mistakes, reverse=True), 0.5)).bar(max_loss)
+    assert bar is None or sum(m > bar for m in mistakes) <= max_loss * (count + 1) + 1e-6
