@@ -124,7 +124,7 @@ def test_markdown_gives_the_figures_the_requirements_and_the_mistakes():
     assert "37 right, 3 wrong, 1 without a verdict" in text
     assert ["Accuracy", f"{37 / 40:.2f}"] in [row[:2] for row in rows]
     assert ["Missed", ">= 0.5", "accuracy is 0.925, but 1 case got no verdict"] in rows
-    assert ["ticket 37", "bug", "billingBecause 37."] in rows
+    assert ["ticket 37", "bug", "billing", "ticket 37Because 37."] in rows
 
 
 @given(TEXTS)
@@ -134,8 +134,20 @@ def test_text_in_markdown_stays_in_its_cell_as_code(text):
     root, rows = tables(written("a.md", run))
     assert not {element.tag for element in root.iter()} & {"a", "img", "em", "h1", "script"}
     assert rows[-1][1] == "bug"
-    if text.isprintable() and len(text) < 160:
-        assert rows[-1][0] == " ".join(text.split())
+    if text.isprintable() and len(text) < 140:
+        assert rows[-1][3] == " ".join(text.split()) * 2
+
+
+def test_labels_and_field_names_are_code_in_every_markdown_table():
+    label, field = "<em>a</em>", "<img src=x>"
+    trials = [trial(str(n), [label], [label], metadata={field: "[a](b)"}) for n in range(3)]
+    run = run_of(TOPIC | {"choice": [label, "b"]}, [*trials, trial("b", ["b"], [label])])
+    export([run], "a.md", by=[field])
+    export_comparison(compare(run, run, metric=f"{label}.recall"), "b.md")
+    root, rows = tables(Path("a.md").read_text("utf-8") + "\n" + Path("b.md").read_text("utf-8"))
+    assert not {element.tag for element in root.iter()} & {"a", "img", "em"}
+    assert rows[0][-1] == f"Always {label}"
+    assert {label, "[a](b)", f"{label}.recall"} <= {row[0] for row in rows}
 
 
 def test_markdown_of_a_large_grid_fits_a_comment():
@@ -188,7 +200,7 @@ def test_a_notebook_shows_a_table_and_rows_are_flat():
     assert root.find("p/b").text == "<b>&"
     assert "1 without a verdict" in "".join(root.itertext())
     rows = [[cell.text for cell in row] for row in root.iter("tr")]
-    assert ["accuracy", f"{37 / 40:.2f}"] in [row[:2] for row in rows]
+    assert ["Accuracy", f"{37 / 40:.2f}"] in [row[:2] for row in rows]
     *_, wrong, failed = run.rows()
     assert (wrong["expected"], wrong["actual"], wrong["outcome"]) == ("bug", "other", "wrong")
     assert failed["outcome"] == "error" and "actual" not in failed

@@ -36,8 +36,8 @@ def command(
     from faircall.cli.output import print_json
     from faircall.evaluation.comparison import compare
     from faircall.report import exports
-    from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console
+    from faircall.report.terminal import print_comparison, print_sentence
     from faircall.store.store import Store
 
     with Store() as store:

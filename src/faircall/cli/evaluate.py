@@ -135,8 +135,8 @@ def _compared(bases: "list[Run]", runs: "list[Run]", metric: str | None) -> "lis
 
 
 def _print_comparison(comparison: "Comparison", cases: int) -> None:
-    from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console
+    from faircall.report.terminal import print_comparison, print_sentence
 
     console = open_console()
     console.print()

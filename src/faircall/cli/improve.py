@@ -129,8 +129,8 @@ def _search(improver: "Improver", out: Path) -> "Improvement":
 
 def _print(found: "Improvement", out: Path, *, aside: bool) -> None:
     from faircall.optimize.saving import yaml_diff
-    from faircall.report.comparison import print_comparison, print_sentence
     from faircall.report.console import open_console, styled
+    from faircall.report.terminal import print_comparison, print_sentence
     from faircall.report.words import counted, money
 
     console = open_console(stderr=aside)

@@ -91,7 +91,8 @@ def command(
 
 def _print(mined: "Mined", show: int) -> None:
     from faircall.core.errors import excerpt
-    from faircall.report.console import open_console, section, styled, table
+    from faircall.report.console import open_console, print_tables, styled
+    from faircall.report.table import Table
     from faircall.report.words import counted, money
 
     def some(counts: dict[str, int]) -> str:
@@ -129,9 +130,9 @@ def _print(mined: "Mined", show: int) -> None:
             for f in found[:show]
         ]
         if found or mined.model:
-            listed = [table(("Case", "Score", "Turn", "Why"), rows, numbers=[1])] if rows else []
-            section(console, f"{heading}: {len(found):,}", *listed)
+            columns = ("Case", "Score", "Turn", "Why")
+            print_tables(console, Table(f"{heading}: {len(found):,}", columns, rows, numbers=[1]))
     if mined.errors:
         failed = [(e.id, e.definition, e.kind, excerpt(e.message)) for e in mined.errors[:show]]
         heading = f"No verdict: {len(mined.errors):,}. The same command tries these again."
-        section(console, heading, table(("Case", "Definition", "Kind", "Error"), failed))
+        print_tables(console, Table(heading, ("Case", "Definition", "Kind", "Error"), failed))

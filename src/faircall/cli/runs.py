@@ -14,7 +14,8 @@ def command(
     from datetime import datetime
 
     from faircall.cli.output import print_json, say
-    from faircall.report.console import open_console, table
+    from faircall.report.console import open_console, print_table
+    from faircall.report.table import Table
     from faircall.report.words import figure, money
     from faircall.store.store import Store, default_folder
 
@@ -48,4 +49,4 @@ def command(
             [header.id, when, header.name, header.model, f"{header.planned:,}", outcome, cost]
         )
     columns = ["Run", "Started", "Definition", "Model", "Cases", "Result", "Spent"]
-    open_console().print(table(columns, rows, numbers=[4, 6]))
+    print_table(open_console(), Table("", columns, rows, numbers=[4, 6]))

@@ -168,9 +168,9 @@ class Run:
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
-        from faircall.evaluation.notebook import run_table
+        from faircall.report.html.page import notebook_html
 
-        return run_table(self)
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.decision.name} on {self.model}, {self.count} trials>"

@@ -1,86 +1,125 @@
-"""A comparison, for the terminal."""
+"""The tables and lines of a comparison, for every format."""
 
-from rich.console import Console
-from rich.text import Text
+from collections.abc import Iterator
+from typing import Any
 
 from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
-from faircall.evaluation.comparison import Comparison
-from faircall.pipeline.decision import Decision
-from faircall.report.console import section, styled, table
-from faircall.report.findings import running_costs, signed
-from faircall.report.words import counted, figure, result, title
+from faircall.evaluation.comparison import Change, Comparison, lower_is_better
+from faircall.metrics.measures import DESCRIPTIVE
+from faircall.metrics.quality import Metric
+from faircall.report.table import Cell, Table, Tone
+from faircall.report.words import (
+    counted,
+    duration,
+    explanation,
+    figure,
+    per_thousand,
+    result,
+    signed,
+    title,
+)
 
-_COLOURS = {"better": "bold green", "worse": "bold red", "unclear": "bold"}
 
-
-def print_comparison(
-    console: Console, comparison: Comparison, *, cases: int = 10, diff: str | None = None
-) -> None:
-    """Everything but the closing sentence. `diff` replaces the diff of the prompts."""
-    decision = comparison.after.decision
-    for name, run in (("Before", comparison.before), ("After ", comparison.after)):
-        console.print(
-            styled(f"{name}  ", "bold") + styled(f"{run.header.name} on {run.model}  {run.id}")
-        )
-    if diff := comparison.prompt_diff if diff is None else diff:
-        colours = {"+": "green", "-": "red", "@": "dim"}
-        lines = [styled(line, colours.get(line[:1], "")) for line in diff.splitlines()]
-        section(console, "", *lines)
-    rows: list[list[str | Text]] = []
-    for name, found in comparison.metrics.items():
-        if ("." in name and name != comparison.metric) or found.before is found.after is None:
-            continue
-        style = "bold" if name == comparison.metric else ""
-        span = "" if found.low is None else f"{signed(found.low)} to {signed(found.high)}"
-        cells = [figure(found.before), figure(found.after), signed(found.difference), span]
-        rows.append([styled(cell, style) for cell in (title(decision, name), *cells)])
-    rows += [list(row) for row in running_costs(comparison)]
-    columns = ["", "Before", "After", "Difference", "95% interval"]
-    section(console, "", table(columns, rows, numbers=range(1, 5)))
-    for kind in ("broken", "fixed"):
-        changes = [change for change in comparison.changes if change.kind == kind]
-        listed: list[list[str | Text]] = [
+def differences(comparison: Comparison) -> Table:
+    """The overall metrics and the deciding one, then latency and cost."""
+    listed = {
+        name: d
+        for name, d in comparison.metrics.items()
+        if name == comparison.metric or ("." not in name and (d.before, d.after) != (None, None))
+    }
+    ends = [abs(end) for d in listed.values() for end in (d.low, d.difference, d.high) if end]
+    reach = max(ends, default=1) * 1.04
+    rows: list[list[str | Cell]] = []
+    for name, d in listed.items():
+        tone: Tone = "strong" if name == comparison.metric else "plain"
+        named = title(comparison.after.decision, name)
+        texts = (figure(d.before), figure(d.after), signed(d.difference))
+        span = "" if d.low is None else f"{signed(d.low)} to {signed(d.high)}"
+        metric = Metric(d.difference, d.low, d.high, comparison.paired) if span else None
+        rows.append(
             [
-                styled(excerpt(change.after.case.text, 120))
-                + styled(f"\n{change.after.case.id}", "dim"),
-                shown(decision, change.after.case.expected),
-                _reply(decision, change.before),
-                _reply(decision, change.after),
+                # A label's metric is named after the label, which is users' text.
+                Cell(user=named, tone=tone) if "." in name else Cell(named, tone),
+                *(Cell(text, tone) for text in texts),
+                Cell(span, _tone(name, d.low, d.high), metric=metric, axis=(-reach, reach)),
             ]
-            for change in changes[:cases]
+        )
+    rows.append(["Latency", *map(duration, comparison.latency), "", ""])
+    rows.append(["Cost per 1,000", *map(per_thousand, comparison.cost), "", ""])
+    return Table("", ["Metric", "Before", "After", "Difference", "95% interval"], rows, range(1, 5))
+
+
+def _tone(metric: str, low: float | None, high: float | None) -> Tone:
+    """A difference is coloured only where its interval excludes zero."""
+    if low is None or high is None or low <= 0 <= high or metric in DESCRIPTIVE:
+        return "muted"
+    return "good" if (low > 0) != lower_is_better(metric) else "bad"
+
+
+def changes_by_kind(comparison: Comparison) -> dict[str, list[Change]]:
+    """The cases whose verdict changed, the broken ones first."""
+    kinds = ("broken", "fixed", "changed")
+    return {kind: [c for c in comparison.changes if c.kind == kind] for kind in kinds}
+
+
+def changes(comparison: Comparison, limit: int) -> Iterator[Table]:
+    """A table for each kind of change, with its first `limit` cases."""
+    decision = comparison.after.decision
+
+    def verdict(trial: Trial) -> Cell:
+        return Cell(user=result(decision, trial), note=excerpt(explanation(trial), 100))
+
+    for kind, found in changes_by_kind(comparison).items():
+        rows = [
+            [
+                Cell(user=excerpt(change.after.case.text, 120), note=change.after.case.id),
+                Cell(user=shown(decision, change.after.case.expected)),
+                *map(verdict, (change.before, change.after)),
+            ]
+            for change in found[:limit]
         ]
-        if listed:
-            more = f" (the first {cases})" * (len(changes) > cases)
-            heading = f"{kind.capitalize()}: {len(changes):,}{more}"
-            section(console, heading, table(["Case", "Expected", "Before", "After"], listed))
-    section(console, "", *(styled(line) for line in _closing_lines(comparison)))
+        if rows:
+            cut = f" (the first {limit})" if len(found) > limit else ""
+            columns = ["Case", "Expected", "Before", "After"]
+            yield Table(f"{kind.capitalize()}: {len(found):,}{cut}", columns, rows)
 
 
-def _reply(decision: Decision, trial: Trial) -> Text:
-    verdict = trial.verdict
-    assert verdict is not None
-    calls = " ".join(str(call.arguments) for call in verdict.tool_calls if call.arguments)
-    said = excerpt(verdict.reason or calls or verdict.reply, 100)
-    return styled(result(decision, trial)) + styled(f"\n{said}" * bool(said), "dim")
-
-
-def _closing_lines(comparison: Comparison) -> list[str]:
+def paired_line(comparison: Comparison) -> str:
     counts = f"{len(comparison.fixed):,} fixed, {len(comparison.broken):,} broken"
     test = "" if comparison.p_value is None else f"; p = {comparison.p_value:.2g}"
-    lines = [f"{counted(comparison.paired, 'case')} paired: {counts}{test}.", *comparison.notes]
-    for ids, why in (
-        (comparison.errored, "without a verdict in one of the runs"),
-        (comparison.only_before, "only in the run before"),
-        (comparison.only_after, "only in the run after"),
-    ):
-        if ids:
-            some = ", ".join(ids[:3]) + ", …" * (len(ids) > 3)
-            lines.append(f"Left out: {counted(len(ids), 'case')} {why} ({some}).")
-    return lines
+    return f"{counted(comparison.paired, 'case')} paired: {counts}{test}."
 
 
-def print_sentence(console: Console, comparison: Comparison, sentence: str | None = None) -> None:
-    text = styled(sentence or comparison.sentence, _COLOURS[comparison.verdict])
-    console.print(text, soft_wrap=True)
+def left_out(comparison: Comparison) -> dict[str, list[str]]:
+    """The ids of the cases that are in no figure, by reason."""
+    reasons = {
+        "without a verdict in one of the runs": comparison.errored,
+        "only in the run before": comparison.only_before,
+        "only in the run after": comparison.only_after,
+    }
+    return {why: ids for why, ids in reasons.items() if ids}
+
+
+def notes(comparison: Comparison) -> Iterator[str]:
+    """The comparison's notes, then the cases left out. They may hold users' text."""
+    yield from comparison.notes
+    for why, ids in left_out(comparison).items():
+        some = ", ".join(ids[:3]) + ", …" * (len(ids) > 3)
+        yield f"Left out: {counted(len(ids), 'case')} {why} ({some})."
+
+
+def search_line(search: dict[str, Any]) -> str:
+    """An `improve` run in a sentence."""
+    effort = f"{counted(len(search['steps']), 'step')} and {counted(search['calls'], 'call')}"
+    found = "a reliable" if search["reliable"] else "no reliable"
+    return f"The search took {effort}, and found {found} gain."
+
+
+def search_steps(search: dict[str, Any]) -> Table:
+    rows: list[list[str | Cell]] = []
+    for step in search["steps"]:
+        figures = f"{step['calls']:,}", f"{step['cases']:,}", Cell(figure(step["value"]), "strong")
+        rows.append([Cell(user=step["change"]), *figures, Cell(user=step["fate"])])
+    return Table("", ["Change", "Calls so far", "Cases", "Score", "Fate"], rows, range(1, 4))

@@ -1,21 +1,12 @@
 """What the reports say of a run, whatever their format."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 from faircall.evaluation.run import Run
 from faircall.evaluation.runner import NOT_RUN
 from faircall.evaluation.totals import HEADLINES
-from faircall.report.words import counted, duration, figure, money
-
-if TYPE_CHECKING:
-    from faircall.evaluation.comparison import Change, Comparison
-
-
-class Standing(NamedTuple):
-    tone: str
-    """"good", "bad", "warn", or "plain" where nothing was required."""
-    text: str
+from faircall.report.table import Cell, Tone
+from faircall.report.words import counted, duration, money
 
 
 def headline_names(run: Run) -> Sequence[str]:
@@ -24,26 +15,27 @@ def headline_names(run: Run) -> Sequence[str]:
     return [name for name in ("mean", "call_rate", "flag_rate") if name in run.metrics]
 
 
-def standing(run: Run) -> Standing:
+def standing(run: Run) -> Cell:
     """Whether the run passed, in a few words."""
     if run.missing_count:
-        return Standing("warn", f"{run.missing_count:,} without a verdict")
+        return Cell(f"{run.missing_count:,} without a verdict", "warn")
     gates = run.gates
     if missed := sum(not gate.met for gate in gates):
-        return Standing("bad", f"{missed} of {counted(len(gates), 'requirement')} missed")
+        return Cell(f"{missed} of {counted(len(gates), 'requirement')} missed", "bad")
     if (against := baseline_line(run)) and against.tone == "bad":
-        return Standing("bad", "Worse than the baseline")
+        return Cell("Worse than the baseline", "bad")
     if gates:
-        return Standing("good", f"{counted(len(gates), 'requirement')} met")
-    return Standing("plain", "No requirements")
+        return Cell(f"{counted(len(gates), 'requirement')} met", "good")
+    return Cell("No requirements")
 
 
-def baseline_line(run: Run) -> Standing | None:
+def baseline_line(run: Run) -> Cell | None:
     """How the run did against its baseline, if it had one."""
     if (found := run.header.attachments.get("comparison")) is None:
         return None
-    tone = {"better": "good", "worse": "bad"}.get(found["verdict"], "plain")
-    return Standing(tone, f"Against the baseline. {found['sentence']}")
+    tones: dict[str, Tone] = {"better": "good", "worse": "bad"}
+    tone = tones.get(found["verdict"], "plain")
+    return Cell(tone=tone, user=f"Against the baseline. {found['sentence']}")
 
 
 def error_lines(run: Run) -> list[str]:
@@ -62,44 +54,42 @@ def error_lines(run: Run) -> list[str]:
     return lines
 
 
-def worst_labels(run: Run, limit: int) -> list[str]:
-    """The labels worth a table, in their own order; past `limit`, those with most mistakes."""
-    counts = run.quality.label_counts
-    if len(counts) < 2 or not run.quality.confusion:
-        return []
-    if len(counts) <= limit:
-        return list(counts)
-    return sorted(counts, key=lambda label: -(counts[label].fp + counts[label].fn))[:limit]
+def missing_line(run: Run) -> str:
+    total = run.count - run.error_count + run.missing_count
+    return f"No verdict for {run.missing_count:,} of {total:,}. They are in no metric."
 
 
-def families(runs: Sequence[Run]) -> dict[tuple[str, ...], list[tuple[int, Run]]]:
-    """A grid's runs, numbered from 1, grouped by the metrics that sum them up."""
+def size_line(run: Run) -> str:
+    repeat = run.header.repeat
+    return counted(run.count // repeat, "case") + f", {repeat} times each" * (repeat > 1)
+
+
+def outcome_line(run: Run) -> str:
+    unlabelled = run.totals.outcomes["unlabelled"]
+    counts = f"{run.exact_match_count:,} right, {run.failure_count:,} wrong, "
+    counts += f"{unlabelled:,} unlabelled, " if unlabelled else ""
+    return f"{counts}{run.missing_count:,} without a verdict"
+
+
+def usage_line(run: Run) -> str:
+    totals, header = run.totals, run.header
+    latency, tokens = totals.latency, totals.prompt_tokens
+    parts = []
+    if latency.largest:
+        parts.append(
+            f"Latency {duration(latency.mean)} on average, {duration(latency.largest)} at most."
+        )
+    if tokens.mean is not None:
+        parts.append(f"Prompt tokens {tokens.mean:,.0f} on average, {tokens.largest:,.0f} at most.")
+    if header.calls or totals.cached:
+        cached = f", {totals.cached:,} verdicts from the cache" if totals.cached else ""
+        parts.append(f"{counted(header.calls, 'call')}{cached}; new spend {money(header.cost)}.")
+    return " ".join(parts)
+
+
+def grid_groups(runs: Sequence[Run]) -> dict[tuple[str, ...], list[tuple[int, Run]]]:
+    """A grid's runs, numbered from 1, grouped by their headline metrics."""
     found: dict[tuple[str, ...], list[tuple[int, Run]]] = {}
     for number, run in enumerate(runs, 1):
         found.setdefault(tuple(headline_names(run)[:3]), []).append((number, run))
     return found
-
-
-def signed(value: float | None) -> str:
-    """A difference, with its sign."""
-    text = figure(value)
-    return f"+{text}" if value and value > 0 and float(text) else text
-
-
-def running_costs(comparison: "Comparison") -> list[tuple[str, str, str]]:
-    """Latency and cost, each with its name, before and after."""
-    old, new = (money(None if cost is None else cost * 1000) for cost in comparison.cost)
-    before, after = map(duration, comparison.latency)
-    return [("Latency", before, after), ("Cost per 1,000", old, new)]
-
-
-def search_line(search: dict[str, Any]) -> str:
-    """An `improve` run in a sentence."""
-    effort = f"{counted(len(search['steps']), 'step')} and {counted(search['calls'], 'call')}"
-    found = "a reliable" if search["reliable"] else "no reliable"
-    return f"The search took {effort}, and found {found} gain."
-
-
-def worst_first(comparison: "Comparison") -> "list[Change]":
-    order = ("broken", "fixed", "changed")
-    return sorted(comparison.changes, key=lambda change: order.index(change.kind))

@@ -52,7 +52,7 @@ def _requirements(run: Run) -> Iterator[_Test]:
         yield _Test(f"{gate.metric} {gate.requirement}", "" if gate.met else "failure", gate.why)
     if against := baseline_line(run):
         problem = "failure" if against.tone == "bad" else ""
-        yield _Test("no worse than the baseline", problem, against.text)
+        yield _Test("no worse than the baseline", problem, against.user)
 
 
 def _cases(run: Run) -> Iterator[_Test]:

@@ -18,12 +18,17 @@ _ACCURACY = {"tools": "Success rate", "flags": "Exact match", "scale": "Exact ma
 
 
 def inert(text: str) -> str:
-    """Text that cannot steer a terminal: control characters are written out."""
+    """Escape control characters, so that a terminal cannot act on them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def figure(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:.2f}".replace("-0.00", "0.00")
+
+
+def signed(value: float | None) -> str:
+    text = figure(value)
+    return f"+{text}" if value and value > 0 and float(text) else text
 
 
 def interval(metric: "Metric") -> str:
@@ -52,6 +57,11 @@ def money(dollars: float | None) -> str:
     return f"${dollars:.{4 if abs(dollars) >= 0.001 else 6}f}"
 
 
+def per_thousand(cost: float | None) -> str:
+    """The cost of 1,000 cases, from that of one."""
+    return money(None if cost is None else cost * 1000)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
@@ -68,3 +78,11 @@ def result(definition: Definition, trial: Trial) -> str:
     if trial.verdict is None:
         return f"error ({trial.error.kind})" if trial.error else "error"
     return shown(definition, trial.verdict.answer)
+
+
+def explanation(trial: Trial, *, reply: bool = True) -> str:
+    """A verdict's reason, or else its tool calls, or else (with `reply`) the model's reply."""
+    verdict = trial.verdict
+    assert verdict is not None
+    calls = " ".join(f"{call.name}({call.arguments})" for call in verdict.tool_calls)
+    return verdict.reason or calls or (verdict.reply if reply else "")

@@ -1,10 +1,10 @@
-"""The cases as the page's script reads them."""
+"""The cases as JSON records, which cases.js lists and searches."""
 
 import base64
 import gzip
 import json
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -13,18 +13,16 @@ from faircall.core.answers import shown
 from faircall.core.case import Case
 from faircall.core.messages import ToolCall
 from faircall.core.verdict import Trial
+from faircall.evaluation.comparison import Comparison
 from faircall.evaluation.run import Run
 from faircall.metrics.quality import outcome
 from faircall.metrics.tally import cell_of
 from faircall.pipeline.pipeline import is_chat
 from faircall.pipeline.prompts import prompt_text
-from faircall.report.findings import worst_first
+from faircall.report.comparison import changes_by_kind
 from faircall.report.words import duration, figure, inert, money, result
 from faircall.shapes.asking import transcript
 from faircall.store.store import Outcome
-
-if TYPE_CHECKING:
-    from faircall.evaluation.comparison import Comparison
 
 MOST_CASES = 50_000
 MOST_BYTES = 100 * 10**6
@@ -35,8 +33,8 @@ _ORDER: tuple[Outcome, ...] = ("wrong", "error", "right", "unlabelled")
 Record = dict[str, Any]
 
 
-class Allowance:
-    """One list's share of what a page may hold."""
+class Budget:
+    """The number of cases and bytes that one tab may embed in the page."""
 
     def __init__(self, shared_by: int = 1) -> None:
         self._cases, self._bytes = MOST_CASES // shared_by, MOST_BYTES // shared_by
@@ -60,7 +58,7 @@ class Allowance:
         }
 
 
-def run_cases(run: Run, allowance: Allowance) -> Record:
+def run_cases(run: Run, budget: Budget) -> Record:
     """The run's trials, mistakes first, and the lines that its prompts start with."""
     prompted = is_chat(run.decision) and not run.from_file
     opening = _text(prompt_text(run.decision)).split("\n") if prompted else []
@@ -75,10 +73,10 @@ def run_cases(run: Run, allowance: Allowance) -> Record:
                     record["prompt"] = _after(opening, prompt_text(run.decision, trial.case))
                 yield record
 
-    return {"opening": opening, **allowance.take(records())}
+    return {"opening": opening, **budget.take(records())}
 
 
-def changed_cases(comparison: "Comparison", allowance: Allowance) -> Record:
+def changed_cases(comparison: Comparison, budget: Budget) -> Record:
     """The cases whose verdict changed, the broken ones first."""
     records = (
         {
@@ -87,9 +85,10 @@ def changed_cases(comparison: "Comparison", allowance: Allowance) -> Record:
             "before": _result(comparison.before, change.before),
             "after": _result(comparison.after, change.after),
         }
-        for change in worst_first(comparison)
+        for changes in changes_by_kind(comparison).values()
+        for change in changes
     )
-    return allowance.take(records)
+    return budget.take(records)
 
 
 def _case(run: Run, case: Case) -> Record:

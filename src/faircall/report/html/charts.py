@@ -26,8 +26,8 @@ def _chart(heading: str, note: str, data: list[Chart], x: Chart, y: Chart) -> Ch
     return {"heading": heading, "note": note, "figure": figure, "key": []}
 
 
-def _keyed(chart: Chart, key: list[tuple[str, str, bool]]) -> Chart:
-    """Add a key: a name, a colour and whether it starts shown, for each `meta` of the traces.
+def _with_legend(chart: Chart, key: list[tuple[str, str, bool]]) -> Chart:
+    """Add a legend: a name, a colour and whether it starts shown, for each trace's `meta`.
     The page draws it, as Plotly's own legend leaves no room for the chart on a phone."""
     return chart | {"key": key if len(key) > 1 else []}
 
@@ -37,19 +37,19 @@ def _axis(name: str, **settings: Any) -> Chart:
 
 
 def _plain(text: str, limit: int = 60) -> str:
-    """Plotly reads tags and entities in its labels."""
+    """Escape users' text, since Plotly reads tags and entities in its labels."""
     return html.escape(inert(excerpt(text, limit)), quote=False)
 
 
 def run_charts(run: Run) -> dict[str, Chart]:
-    """Those of "agreement" and "latency" that the run has data for."""
+    """The charts "agreement" and "latency", each only if the run has data for it."""
     agreement = _scores(run) if run.decision.shape == "scale" else _curves(run)
     found = {"agreement": agreement, "latency": _latency(run)}
     return {name: chart for name, chart in found.items() if chart}
 
 
 def precision_recall(chances: Floats, wanted: Floats) -> tuple[Floats, Floats, Floats]:
-    """Precision, recall and threshold at each distinct chance, from the highest down."""
+    """Precision, recall and threshold at each distinct probability, from the highest down."""
     order = np.argsort(-chances, kind="stable")
     ends = np.flatnonzero(np.diff(chances[order], append=-1))
     hits = np.cumsum(wanted[order])[ends]
@@ -90,7 +90,7 @@ def _curves(run: Run) -> Chart | None:
     if len(key) > _CURVES_AT_FIRST:
         note += " Choose among the commonest labels."
     axes = _axis("Recall", **_SHARE), _axis("Precision", **_SHARE)
-    return _keyed(_chart("Precision and recall", note, data, *axes), key) if data else None
+    return _with_legend(_chart("Precision and recall", note, data, *axes), key) if data else None
 
 
 def _dots(colour: str, size: float | list[float], opacity: float = 1) -> Chart:
@@ -211,4 +211,4 @@ def progress(search: dict[str, Any]) -> Chart | None:
         _axis("Model calls", rangemode="tozero"),
         _axis(search["goal"]),
     )
-    return _keyed(chart, [("Best so far", "--accent", True), ("Candidates", "--muted", True)])
+    return _with_legend(chart, [("Best so far", "--accent", True), ("Candidates", "--muted", True)])

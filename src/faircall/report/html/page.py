@@ -1,55 +1,129 @@
-"""Put a page together: its tabs, its data, its scripts, and a policy that allows only those."""
+"""The HTML report: one file of tabs, data and scripts, whose policy allows only those scripts."""
 
 import base64
 import hashlib
+import math
+from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, TextIO
+from itertools import islice
+from typing import Any, TextIO
 
 import jinja2
 import msgspec
 from markupsafe import Markup
 
-from faircall.core.answers import shown
+from faircall.core.answers import number, shown
+from faircall.core.errors import InputError
+from faircall.evaluation.comparison import Comparison
 from faircall.evaluation.run import Run
-from faircall.report import words
-from faircall.report.findings import signed
-from faircall.report.html.cases import Allowance
-from faircall.report.html.views import axis_place, comparison_tab, grid_tab, run_tab
+from faircall.evaluation.totals import Totals
+from faircall.report import comparison as compared
+from faircall.report import findings, tables, words
+from faircall.report.cascade import cascade_lines
+from faircall.report.html import charts
+from faircall.report.html.cases import Budget, changed_cases, run_cases
+from faircall.report.html.diff import side_by_side
+from faircall.report.table import as_cell
 
-if TYPE_CHECKING:
-    from faircall.evaluation.comparison import Comparison
+Tab = dict[str, Any]
+"""A template's name, the tab's label, its charts, and whatever else the template reads."""
+
+_LARGEST_MATRIX = 25
+_MOST_LABELS = 100
+_FEW_VALUES = 30
+_UNDEFINED_IN_SLICES = ("kappa", "spearman", "precision", "recall")
+"""Within one slice the label is often constant, which leaves these without a value."""
 
 
 def write_runs(file: TextIO, runs: Sequence[Run], by: Sequence[str] = ()) -> None:
     """The page of a run, or of a grid with a tab for each run."""
-    tabs = [grid_tab(runs)] if len(runs) > 1 else []
+    tabs: list[Tab] = []
+    if len(runs) > 1:
+        groups = findings.grid_groups(runs).items()
+        found = {names: names and charts.trade_offs(part, names[0]) for names, part in groups}
+        plots = {names: drawn for names, drawn in found.items() if drawn}
+        tabs.append({"template": "grid.html", "label": "Overview", "runs": runs, "charts": plots})
     one_definition = len({run.header.name for run in runs}) == 1
     one_model = len({run.model for run in runs}) == 1
-    for number, run in enumerate(runs, 1):
+    for position, run in enumerate(runs, 1):
         parts = [run.header.name] * (one_model or not one_definition)
         label = " · ".join(parts + [run.model] * (not one_model))
-        tabs.append(run_tab(run, f"{number}. {label}", by, Allowance(shared_by=len(runs))))
+        tabs.append(_run_tab(run, f"{position}. {label}", by, Budget(shared_by=len(runs))))
     _write(file, ", ".join(dict.fromkeys(run.header.name for run in runs)), tabs)
 
 
 def write_comparison(
     file: TextIO,
-    comparison: "Comparison",
+    comparison: Comparison,
     search: dict[str, Any] | None = None,
     by: Sequence[str] = (),
 ) -> None:
     """The page of a comparison, with the progress of the `search` that led to it, if any."""
-    tabs = [
-        comparison_tab(comparison, search, Allowance(shared_by=3)),
-        run_tab(comparison.before, "Before", by, Allowance(shared_by=3)),
-        run_tab(comparison.after, "After", by, Allowance(shared_by=3)),
-    ]
+    budget = Budget(shared_by=3)
+    tab: Tab = {"template": "comparison.html", "label": "Comparison", "comparison": comparison}
+    tab |= {"search": search, "charts": search and charts.progress(search)}
+    tab["data"] = changed_cases(comparison, budget)
+    sides = {"Before": comparison.before, "After": comparison.after}
+    tabs = [tab, *(_run_tab(run, label, by, budget) for label, run in sides.items())]
     _write(file, f"{comparison.after.header.name}, before and after", tabs)
 
 
-def _write(file: TextIO, name: str, tabs: list[dict[str, Any]]) -> None:
+def notebook_html(run: Run) -> str:
+    """A run's figures and requirements, which take their style from the notebook."""
+    return _environment().get_template("notebook.html").render(run=run)
+
+
+def _run_tab(run: Run, label: str, by: Sequence[str], budget: Budget) -> Tab:
+    slices = {field: run.slices(field) for field in by} if by else _likely_slices(run)
+    names = [name for name in findings.headline_names(run) if name not in _UNDEFINED_IN_SLICES]
+    started = None if run.from_file else datetime.fromisoformat(run.header.started).astimezone(UTC)
+    return {
+        "template": "run.html",
+        "label": label,
+        "run": run,
+        "started": f"{started:%d %b %Y, %H:%M} UTC" if started else "From a results file",
+        "matrix": _matrix(run),
+        "labels": tables.labels(run, _MOST_LABELS),
+        "slices": [tables.slices(run, field, parts, names) for field, parts in slices.items()],
+        "charts": charts.run_charts(run),
+        "data": run_cases(run, budget),
+    }
+
+
+def _matrix(run: Run) -> list[tuple[str, list[tuple[int, int]]]]:
+    """Each row's counts, with a shade from 0 to 5 for their share of the row."""
+    confusion = run.quality.confusion
+    return [
+        (name, [(n, n and math.ceil(5 * n / sum(row.values()))) for n in row.values()])
+        for name, row in (confusion.items() if len(confusion) <= _LARGEST_MATRIX else ())
+    ]
+
+
+def _likely_slices(run: Run) -> dict[str, dict[str, Totals]]:
+    """Slices by the first two categorical fields, those with most mistakes first."""
+    sample = [trial.case for trial in islice(run.trials, 2000)]
+    values: dict[str, list[str]] = defaultdict(list)
+    for case in sample:
+        for field, value in case.metadata.items():
+            if isinstance(value, str) and 0 < len(value) <= 60 and number(value) is None:
+                values[field].append(value)
+    found = {}
+    for field, met in values.items():
+        if len(met) > len(sample) / 2 and 1 < len(set(met)) <= min(_FEW_VALUES, len(met) / 3):
+            try:
+                slices = run.slices(field).items()
+            except InputError:
+                continue  # Later cases had too many values, and nobody asked for this field.
+            found[field] = dict(sorted(slices, key=lambda pair: -pair[1].outcomes["wrong"]))
+        if len(found) == 2:
+            break
+    return found
+
+
+def _write(file: TextIO, name: str, tabs: list[Tab]) -> None:
     style = _asset("base.css") + _asset("report.css") + _asset("cases.css")
     scripts = [_asset("tabs.js"), _asset("cases.js")]
     if any(tab["charts"] for tab in tabs):
@@ -86,6 +160,11 @@ def _embedded(value: Any) -> Markup:
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
+def _along(value: float, axis: tuple[float, float]) -> str:
+    """A value's position on an axis, as a percentage."""
+    return f"{min(1, max(0, (value - axis[0]) / (axis[1] - axis[0]))):.1%}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -96,6 +175,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: words.inert(value) if type(value) is str else value,
     )
-    environment.globals.update(words=words, shown=shown, signed=signed, place=axis_place)
-    environment.filters.update(embedded=_embedded, number="{:,}".format)
+    environment.globals.update(words=words, findings=findings, tables=tables, compared=compared)
+    environment.globals.update(shown=shown, cascade_lines=cascade_lines, side_by_side=side_by_side)
+    environment.filters.update(embedded=_embedded, number="{:,}".format, along=_along, cell=as_cell)
     return environment
