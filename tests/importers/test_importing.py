@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faircall
-from faircall.importers import import_prompts
+from faircall.definitions.importing import import_prompts
 from tests.samples import MODEL, write_cases
 
 TEMPLATE = """Task: {task}

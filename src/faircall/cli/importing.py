@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Turn another tool's prompt file into definitions. Overwrites nothing."""
     from faircall.cli.output import print_json, say
-    from faircall.importers import import_prompts
+    from faircall.definitions.importing import import_prompts
     from faircall.report.words import inert
 
     imported = import_prompts(file, schema or second, out=out, model=model, fence=fence)

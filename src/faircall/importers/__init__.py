@@ -1,6 +1,1 @@
-"""Turn other tools' prompt files into definitions."""
-
-from faircall.importers.convert import import_prompts
-from faircall.importers.draft import Imported
-
-__all__ = ["Imported", "import_prompts"]
+"""Other tools' prompts, case columns, messages and logs, converted to and from our own."""

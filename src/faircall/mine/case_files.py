@@ -20,8 +20,8 @@ from faircall.datasets.cases import CaseFile
 from faircall.datasets.conversations import context_lines, embedded
 from faircall.files.tables import LONGEST_FIELD, column_key, write_table
 from faircall.files.text import check_writable, replacing
-from faircall.mine.logs.chat import objects
-from faircall.mine.shelf import Shelf
+from faircall.importers.logs.chat import objects
+from faircall.mine.temp_table import Shelf
 
 _SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 _COLUMNS = ("web_search_expected", "follow_up_expected", "Score", "triggering_user_message")

@@ -8,11 +8,11 @@ from typing import Any
 
 from faircall.core.errors import InputError
 from faircall.datasets.conversations import embedded
-from faircall.mine.logs.chat import first, objects
-from faircall.mine.logs.formats import Reader, unwrapped
-from faircall.mine.logs.stream import records
-from faircall.mine.shelf import Shelf
+from faircall.importers.logs.chat import first, objects
+from faircall.importers.logs.formats import Reader, unwrapped
+from faircall.importers.logs.stream import records
 from faircall.mine.summary import Mined, Unreadable
+from faircall.mine.temp_table import Shelf
 from faircall.mine.turns import LoggedTurn, logged_turns, merged
 
 _MOST_LISTED = 1_000

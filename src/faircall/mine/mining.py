@@ -18,14 +18,14 @@ from faircall.core.messages import Message, Tool
 from faircall.datasets.selection import Selection
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import execute
+from faircall.importers.logs.formats import Reader
 from faircall.mine.case_files import earlier_cases, write_cases
 from faircall.mine.collector import LogCollector, log_files
 from faircall.mine.labels import MISS, by_person, finding, updated
-from faircall.mine.logs.formats import Reader
 from faircall.mine.plan import Options, Plan
 from faircall.mine.ranking import Shown, ranked, scored
-from faircall.mine.shelf import Shelf
 from faircall.mine.summary import Finding, Mined, RankError
+from faircall.mine.temp_table import Shelf
 from faircall.mine.turns import LoggedTurn
 from faircall.pipeline.decision import Decision, load
 

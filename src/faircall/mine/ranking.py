@@ -15,7 +15,7 @@ from faircall.core.messages import Message, Tool, ToolCall
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import LABELLED_BY
 from faircall.mine.masking import masked
-from faircall.mine.shelf import Shelf
+from faircall.mine.temp_table import Shelf
 from faircall.mine.turns import LoggedTurn
 
 _ON_THIS_MACHINE = ("local", "learned", "python")

@@ -13,7 +13,7 @@ from faircall.core.errors import InputError
 from faircall.core.messages import Message
 from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS
 from faircall.files.tables import LONGEST_FIELD, column_key
-from faircall.mine.logs.chat import Chat, seconds_between
+from faircall.importers.logs.chat import Chat, seconds_between
 
 CALL, REPLY, UNKNOWN = "call", "reply", "unknown"
 """What production did with a turn: called some tool, only replied, or the log does not say."""

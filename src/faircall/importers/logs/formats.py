@@ -7,10 +7,10 @@ from faircall.core.answers import number
 from faircall.core.errors import InputError, excerpt, listing
 from faircall.core.messages import Message
 from faircall.datasets.conversations import embedded
-from faircall.mine.logs import exports, traces
-from faircall.mine.logs.chat import Chat, first, objects, when
-from faircall.mine.logs.messages import TIMES, add_messages, add_response
-from faircall.mine.shelf import Shelf
+from faircall.importers.logs import chatgpt, traces
+from faircall.importers.logs.chat import Chat, first, objects, when
+from faircall.importers.logs.messages import TIMES, add_messages, add_response
+from faircall.mine.temp_table import Shelf
 
 _LISTS = ("data", "traces", "conversations", "chats", "records", "logs", "items", "spans")
 _MESSAGES = ("messages", "conversations", "conversation", "input")
@@ -49,9 +49,9 @@ class Reader:
         if not isinstance(record, dict):
             raise InputError(f"not a JSON object: {excerpt(str(record), 40)}")
         if "triggering_user_message" in record:
-            return [exports.web_search_event(record)]
+            return [chatgpt.web_search_event(record)]
         if isinstance(record.get("mapping"), dict):
-            return exports.chatgpt_conversation(record)
+            return chatgpt.chatgpt_conversation(record)
         if "messages" in record or "request" in record:
             return [self._exchange(record)]
         if "observations" in record or isinstance(record.get("trace"), dict):

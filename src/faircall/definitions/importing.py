@@ -9,9 +9,9 @@ from faircall.definitions.loading import build
 from faircall.files.text import open_text, replacing
 from faircall.files.yaml_text import LARGEST, read_yaml, to_yaml
 from faircall.importers.draft import Draft, Imported
-from faircall.importers.guardrails import guardrails
+from faircall.importers.govuk_chat import guardrails
 from faircall.importers.likert import likert
-from faircall.importers.prompts_table import prompt_rows
+from faircall.importers.web_search import prompt_rows
 
 
 def import_prompts(

@@ -5,7 +5,7 @@ from typing import Any
 
 from faircall.core.errors import InputError, excerpt
 from faircall.datasets.conversations import embedded
-from faircall.mine.logs.chat import Chat, first, objects
+from faircall.importers.logs.chat import Chat, first, objects
 
 TIMES = ("timestamp", "time", "created_at", "created", "create_time", "createdAt", "date")
 _ROLES = {

@@ -6,8 +6,8 @@ from typing import Any
 
 from faircall.core.errors import InputError
 from faircall.datasets.conversations import embedded
-from faircall.mine.logs.chat import Chat, first, objects, seconds_between, when
-from faircall.mine.logs.messages import add_messages, add_response
+from faircall.importers.logs.chat import Chat, first, objects, seconds_between, when
+from faircall.importers.logs.messages import add_messages, add_response
 
 OTEL_INPUT = "gen_ai.input.messages"
 _OTEL_CONTENT = (OTEL_INPUT, "gen_ai.output.messages", "gen_ai.system_instructions")

@@ -6,8 +6,8 @@ from typing import Any
 from faircall.core.errors import InputError
 from faircall.core.messages import Message
 from faircall.datasets.conversations import embedded
-from faircall.mine.logs.chat import Chat, first, objects, when
-from faircall.mine.logs.messages import TIMES, add_messages
+from faircall.importers.logs.chat import Chat, first, objects, when
+from faircall.importers.logs.messages import TIMES, add_messages
 
 _EVENTS = {"USER_MESSAGE": "user", "AGENT_MESSAGE": "assistant"}
 _SEARCHERS = re.compile(r"(browser|web)(\..*)?")
