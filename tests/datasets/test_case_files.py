@@ -160,7 +160,11 @@ def test_a_repeated_case_gets_its_own_id_and_the_same_split():
         ),
         ("c.xlsx", "PK", "Save it as CSV"),
         ("c.jsonl", '{"input": "a"}\n{"input": }\n', "line 2: not valid JSON"),
-        ("c.jsonl", '{"input": "a", "context": [{"role": "user", "text": "b"}]}', 'no "content"'),
+        (
+            "c.jsonl",
+            '{"input": "a", "context": [{"role": "user", "message": "b"}]}',
+            'no "content"',
+        ),
         ("c.json", "[1]", "case 1: a case must be an object"),
     ],
 )

@@ -80,8 +80,8 @@ def command(
 
 def _from_stdin(decision: "Decision") -> dict[str, Any]:
     """The text; or for several inputs, a JSON object."""
-    from faircall.datasets.conversations import embedded
     from faircall.files.records import LONGEST_LINE
+    from faircall.importers.values import embedded
 
     try:
         text = "" if sys.stdin.isatty() else sys.stdin.read(LONGEST_LINE).removeprefix("\ufeff")

@@ -7,6 +7,7 @@ from faircall.core.answers import is_right, shown
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import excerpt
+from faircall.importers.web_search import FOLLOW_UP
 
 _MOST_NAMED = 5
 
@@ -60,4 +61,4 @@ def _tells_ask_from_answer(case: Case) -> bool:
     if (ASK,) in (case.expected, *case.also_ok):
         return True
     # The web-search tool's column is False throughout where nobody labelled follow-ups.
-    return case.expected == (ANSWER,) and case.field("follow_up_expected") is None
+    return case.expected == (ANSWER,) and case.field(FOLLOW_UP) is None

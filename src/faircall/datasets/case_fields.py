@@ -1,4 +1,4 @@
-"""From one flat record to a Case, and back."""
+"""Validate a flat record as a Case, and write a Case as a record."""
 
 import json
 import math
@@ -7,13 +7,16 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from faircall.core.answers import read_answer, truth, written
+from faircall.core.answers import read_answer, written
 from faircall.core.case import SPLITS, Answer, Case, Split, content_hash
-from faircall.core.definition import ANSWER, ASK, Definition
+from faircall.core.definition import Definition
 from faircall.core.errors import HALF_A_PAIR, InputError, listing
 from faircall.core.messages import Tool
-from faircall.datasets.conversations import embedded, read_context, read_tools
+from faircall.datasets.conversations import read_context
 from faircall.files.tables import LONGEST_FIELD, column_key
+from faircall.importers import govuk_chat, web_search
+from faircall.importers.messages import read_tools
+from faircall.importers.values import embedded
 
 T = TypeVar("T")
 
@@ -22,13 +25,8 @@ LABELLED_BY, PERSON = "labelled_by", "person"
 """The metadata field that says who gave `expected`: a model's name, or PERSON."""
 
 # The names that other tools' files use, tried when ours is absent.
-_INPUT_ALIASES = ("triggering_user_message", "test_question", "message", "question", "text")
-_EXPECTED_ALIASES = (
-    "expected_guardrails",
-    "expected_outcome",
-    "expected_triggered",
-    "web_search_expected",
-)
+_INPUT_ALIASES = (*web_search.INPUT_COLUMNS, *govuk_chat.INPUT_COLUMNS, "text")
+_EXPECTED_ALIASES = (*govuk_chat.EXPECTED_COLUMNS, web_search.EXPECTED)
 _SPLIT_ALIASES = {"validation": "dev", "valid": "dev", "val": "dev", "training": "train"}
 
 
@@ -62,9 +60,9 @@ class CaseReader:
         if field in self._columns:
             return (column_key(self._columns[field]),)
         if field == "context":
-            return (field, "prior_messages")
+            return (field, web_search.CONTEXT)
         if field == "expected":
-            numbered = ("output",) if self.definition.shape == "flags" else ()
+            numbered = (govuk_chat.RULES_COLUMN,) if self.definition.shape == "flags" else ()
             return (field, *_EXPECTED_ALIASES, *numbered)
         return (column_key(field), *(_INPUT_ALIASES if self.definition.inputs == (field,) else ()))
 
@@ -94,7 +92,8 @@ class CaseReader:
         also_ok = parsed("also_ok", lambda value: self._alternatives(value, tools)) or ()
         metadata = {name: value for name, value in record.items() if name not in where.values()}
         if expected is not None and column_key(where["expected"]) != "expected":
-            expected, also_ok = self._reconciled(expected, also_ok, metadata)
+            govuk_chat.check_triggered(metadata, expected)
+            expected, also_ok = web_search.read_follow_up(definition, metadata, expected, also_ok)
         try:
             fingerprint = content_hash((inputs, context, tools))
         except UnicodeEncodeError:
@@ -128,11 +127,9 @@ class CaseReader:
     def _expected(self, value: Any, tools: tuple[Tool, ...] | None) -> Answer | None:
         if value in ("null", "?") and value not in self.definition.labels:
             return None
-        # `[3,4]` in a cell is GOV.UK's form for rule numbers, so that one stays text.
         parsed = embedded(value)
-        numbered = isinstance(parsed, list) and parsed and all(type(n) is int for n in parsed)
-        flags = self.definition.shape == "flags"
-        return read_answer(self.definition, str(parsed) if numbered and flags else parsed, tools)
+        numbered = self.definition.shape == "flags" and govuk_chat.is_rule_numbers(parsed)
+        return read_answer(self.definition, str(parsed) if numbered else parsed, tools)
 
     def _alternatives(self, value: Any, tools: tuple[Tool, ...] | None) -> tuple[Answer, ...]:
         value = embedded(value)
@@ -142,24 +139,6 @@ class CaseReader:
             value = [item for item in value if item.strip()]
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(read_answer(self.definition, item, tools) for item in items)
-
-    def _reconciled(
-        self, expected: Answer, also_ok: tuple[Answer, ...], metadata: dict[str, Any]
-    ) -> tuple[Answer, tuple[Answer, ...]]:
-        """Take in the second label column of other tools' files."""
-        for name, value in metadata.items():
-            key = column_key(name)
-            if key not in ("expected_triggered", "follow_up_expected") or value in (None, ""):
-                continue
-            if (said := truth(value)) is None:
-                raise InputError(f'"{name}" is "{value}". Use true or false.')
-            if key == "expected_triggered" and said != bool(expected):
-                raise InputError(f'"{name}" contradicts the rules marked. Correct one of them.')
-            if key == "follow_up_expected" and self.definition.shape == "tools":
-                if not expected:
-                    return ((ASK,) if said else (ANSWER,)), also_ok
-                return expected, (*also_ok, (ASK,)) if said else also_ok
-        return expected, also_ok
 
 
 def _present(value: Any) -> Any:

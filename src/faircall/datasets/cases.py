@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from faircall.core.answers import read_answer
 from faircall.core.case import Case
 from faircall.core.definition import Definition
-from faircall.core.errors import InputError, listing
-from faircall.datasets.case_fields import LABELLED_BY, PERSON, CaseReader
-from faircall.datasets.conversations import embedded
+from faircall.core.errors import InputError, listing, located
+from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS, PERSON, CaseReader
 from faircall.files.records import json_records
 from faircall.files.tables import Table, find_table
+from faircall.importers.values import embedded
 
 _JSON, _TABLES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv", ".txt")
-_KEPT_IN_MEMORY = 8 * 2**20
+_MOST_KEPT = 8 * 2**20
 
 
 class CaseFile:
@@ -35,13 +35,9 @@ class CaseFile:
         self._ids = UniqueIds()
 
     def __iter__(self) -> Iterator[Case]:
-        if self._kept is None and self.path.is_file() and self._is_small:
+        if self._kept is None and self.path.is_file() and self.path.stat().st_size <= _MOST_KEPT:
             self._kept = list(self._read())
         return iter(self._kept) if self._kept is not None else self._read()
-
-    @property
-    def _is_small(self) -> bool:
-        return self.path.stat().st_size <= _KEPT_IN_MEMORY
 
     def table(self) -> Table | None:
         """The layout of a CSV or TSV file."""
@@ -134,7 +130,7 @@ class UniqueIds:
 
 
 Cases = str | Path | Iterable[Case | Mapping[str, Any]]
-"""A case file, or cases as flat records."""
+"""A case file, or cases as Case objects or flat records. All are validated alike."""
 
 
 def load_cases(
@@ -175,9 +171,18 @@ def _has_columns(definition: Definition, path: Path) -> bool:
 
 
 def _from_records(reader: CaseReader, records: Iterable[Any]) -> Iterator[tuple[str, Case]]:
+    unmapped = CaseReader(reader.definition)
     for number, record in enumerate(records, 1):
-        try:
-            case = record if isinstance(record, Case) else reader.read(record)
-        except InputError as error:
-            raise InputError(f"case {number}: {error}") from None
-        yield f"case {number}", case if case.id else replace(case, id=case.fingerprint)
+        with located(place := f"case {number}"):
+            case = _validated(unmapped, record) if isinstance(record, Case) else reader.read(record)
+        yield place, case
+
+
+def _validated(reader: CaseReader, case: Case) -> Case:
+    """Read a Case as its record would be read. Its metadata is never an input or a label."""
+    if not isinstance(case.inputs, Mapping) or not isinstance(case.metadata, Mapping):
+        raise InputError('"inputs" and "metadata" must be dicts, as in inputs={"input": "Hello"}.')
+    default = Case(inputs={})
+    own = {n: getattr(case, n) for n in OWN_FIELDS if getattr(case, n) != getattr(default, n)}
+    read = reader.read({**case.inputs, **own})
+    return replace(read, metadata={**read.metadata, **case.metadata})

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,14 +25,16 @@ from faircall.datasets.row_text import (
     json_starts,
     line_starts,
 )
-from faircall.definitions.starters import FOLDER
 from faircall.files.records import is_json_lines, json_records
 from faircall.files.tables import cell, column_key
 from faircall.files.text import encoding_of, open_text, replacing
+from faircall.importers import web_search
+from faircall.importers.values import field_name
 
 NOTE = "review_note"
 LARGEST = 256 * 2**20
 _UNLABELLED = "?"
+_STARTERS = (Path(__file__).parents[1] / "starters").resolve()
 
 
 class FileChanged(InputError):
@@ -51,7 +54,7 @@ class _Before:
 
 def field_of(case: Case, name: str) -> str:
     """A metadata field as text, however the file spells its name."""
-    value = next((v for key, v in case.metadata.items() if column_key(key) == name), None)
+    value = case.metadata.get(field_name(case.metadata, name) or name)
     return "" if value is None else str(value)
 
 
@@ -63,7 +66,7 @@ class CaseEditor:
 
     def __init__(self, file: CaseFile) -> None:
         self.path, self._reader = file.path, file.reader
-        if self.path.resolve().is_relative_to(FOLDER.resolve()):
+        if self.path.resolve().is_relative_to(_STARTERS):
             raise InputError(
                 f"{self.path.name} is part of faircall, and is not for editing. Make your own copy "
                 f"first: faircall init {self.path.stem}"
@@ -115,14 +118,14 @@ class CaseEditor:
         signed = {self._name(record, LABELLED_BY): PERSON}
         attempts: list[Record] = [signed] if self.cases[index].expected is not None else []
         like = self._like(index)
-        if column_key(column) == "web_search_expected" and truth(like) is None:
+        if column_key(column) == web_search.EXPECTED and truth(like) is None:
             like = False
         for value in spellings(definition, expected, like, table=self._is_table):
             second, rest = second_labels(record, column, value, expected, also_ok)
             forms = alternatives(definition, rest, table=self._is_table)
             listed = [{others: form} for form in forms] if rest or record.get(others) else [{}]
             attempts += [{column: value} | second | each | signed for each in listed]
-        # The reader has the last word on what a spelling means.
+        # Keep the first spelling that reads back as the label.
         for fields in attempts:
             with suppress(InputError):
                 changed = self._with(record, fields)
@@ -154,8 +157,7 @@ class CaseEditor:
     def _name(self, record: Record, field: str) -> str:
         """What this row, or else any other, calls a field."""
         for names in (record, self._names):
-            found = self._reader.locate(names).get(field)
-            if found := found or next((n for n in names if column_key(n) == field), None):
+            if found := self._reader.locate(names).get(field) or field_name(names, field):
                 return found
         own = self._reader.definition.cases
         mapped = own.columns.get(field, field) if own else field

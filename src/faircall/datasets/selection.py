@@ -11,27 +11,12 @@ from typing import Any
 from faircall.core.answers import folded, number, truth
 from faircall.core.case import SPLITS, Case
 from faircall.core.errors import InputError, listing
+from faircall.importers.values import moment
 
 TIME_FIELDS = ("time", "timestamp", "created_at", "date")
 _CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<|~)\s*(.*?)\s*", re.DOTALL)
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _AGES = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def moment(value: Any) -> datetime | None:
-    """An unambiguous date or time, or Unix seconds or milliseconds. Without a zone it is UTC."""
-    try:
-        if (seconds := number(value)) is not None and seconds > 1e8:
-            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
-        text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", str(value).strip().removesuffix(" UTC"))
-        if dotted := re.match(r"(\d\d?)\.(\d\d?)\.(\d{4})", text):
-            text = f"{dotted[3]}-{dotted[2]:0>2}-{dotted[1]:0>2}{text[dotted.end() :]}"
-        elif re.fullmatch(r"\d\d? [A-Za-z]{3} \d{4}", text):
-            return datetime.strptime(text, "%d %b %Y").replace(tzinfo=UTC)
-        found = datetime.fromisoformat(text)
-    except (ValueError, OverflowError, OSError):
-        return None
-    return found if found.tzinfo else found.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Recognise a prompt file, and write its definitions."""
+"""Convert another tool's prompt file into definitions, and write them."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from faircall.core.definition import Definition
@@ -8,10 +9,16 @@ from faircall.core.errors import InputError, located
 from faircall.definitions.loading import build
 from faircall.files.text import open_text, replacing
 from faircall.files.yaml_text import LARGEST, read_yaml, to_yaml
-from faircall.importers.draft import Draft, Imported
+from faircall.importers.draft import Draft
 from faircall.importers.govuk_chat import guardrails
 from faircall.importers.likert import likert
-from faircall.importers.web_search import prompt_rows
+from faircall.importers.web_search import PROMPT, prompt_rows
+
+
+@dataclass
+class Imported:
+    files: list[Path]
+    notes: list[str]
 
 
 def import_prompts(
@@ -63,7 +70,7 @@ def _drafts(path: Path, schema: Path | None, fence: bool) -> list[Draft]:
         function = None if schema is None else _text(schema)
         with located(path):
             return likert(path, text, function, fence=fence)
-    if "test_system_prompt" in text:
+    if PROMPT in text:
         return prompt_rows(path)
     configuration = read_yaml(path) if "system_prompt" in text else None
     with located(path):

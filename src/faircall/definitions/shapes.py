@@ -7,8 +7,8 @@ import msgspec
 
 from faircall.core.definition import ANSWER, ASK, Shape
 from faircall.core.errors import InputError, listing, located
-from faircall.datasets.conversations import read_tools
 from faircall.definitions.document import Document, Rule
+from faircall.importers.messages import read_tools
 
 _SHAPES: tuple[Shape, ...] = ("scale", "choice", "flags", "tools")
 _MOST_POINTS = 10_001

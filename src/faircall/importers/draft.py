@@ -1,7 +1,6 @@
-"""A definition on its way from another tool's file to ours."""
+"""A definition converted from another tool's prompt file, not yet validated."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 
@@ -11,9 +10,3 @@ class Draft:
     document: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     """What will differ from the other tool."""
-
-
-@dataclass
-class Imported:
-    files: list[Path]
-    notes: list[str]

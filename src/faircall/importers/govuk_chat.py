@@ -1,12 +1,20 @@
-"""GOV.UK Chat's prompt configuration."""
+"""GOV.UK Chat's files: its prompt configuration, and its guardrail evaluations' cases."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from faircall.core.answers import find_label
+from faircall.core.case import Answer, Labels
+from faircall.core.definition import Definition
 from faircall.core.errors import InputError, located
 from faircall.importers.draft import Draft
+from faircall.importers.values import embedded, field_name, truth_in, truth_like
 
-_MARKS = {"guardrails", "guardrail_mappings", "pass_value", "fail_value"}
+_TRIGGERED = "expected_triggered"
+INPUT_COLUMNS = ("message", "question")
+EXPECTED_COLUMNS = ("expected_guardrails", "expected_outcome", _TRIGGERED)
+RULES_COLUMN = "output"
 
 
 def guardrails(configuration: Any, name: str) -> list[Draft]:
@@ -15,11 +23,10 @@ def guardrails(configuration: Any, name: str) -> list[Draft]:
     for keys, section in _sections(configuration, ()):
         place = "-".join(keys) or name
         with located(place):
-            if not section.keys() & _MARKS:
-                continue
-            is_token = section.keys() & {"pass_value", "fail_value"}
-            draft = _jailbreak(place, section) if is_token else _numbered(place, section)
-            drafts.append(draft)
+            if section.keys() & {"pass_value", "fail_value"}:
+                drafts.append(_jailbreak(place, section))
+            elif section.keys() & {"guardrails", "guardrail_mappings"}:
+                drafts.append(_numbered(place, section))
     return drafts
 
 
@@ -74,3 +81,37 @@ def _numbered(name: str, section: dict[str, Any]) -> Draft:
     document["flags"] = {rule: str(meanings.get(rule) or "") for rule in numbers.values()}
     document["reply"] = {"format": "numbered", "numbers": numbers}
     return Draft(name, document)
+
+
+def check_triggered(record: Mapping[str, Any], expected: Answer) -> None:
+    """Refuse a case whose second label column disagrees with its first."""
+    if truth_in(record, _TRIGGERED) not in (None, bool(expected)):
+        name = field_name(record, _TRIGGERED)
+        raise InputError(f'"{name}" contradicts the rules marked. Correct one of them.')
+
+
+def write_triggered(record: Mapping[str, Any], expected: Answer) -> dict[str, Any]:
+    """The second label column, if the record has it, in step with `expected`."""
+    name = field_name(record, _TRIGGERED)
+    return {name: truth_like(bool(expected), record[name])} if name else {}
+
+
+def is_rule_numbers(value: Any) -> bool:
+    """Whether `value` is a list such as [3, 4]."""
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+
+
+def rule_spellings(definition: Definition, answer: Labels, like: Any) -> Iterator[Any]:
+    """`answer` as `{name: bool}`, `[3, 4]` or `True | "3, 4"`, if `like` has one of those forms."""
+    parsed = embedded(like)
+    by_number = definition.reply.numbers or {str(n): x for n, x in enumerate(definition.labels, 1)}
+    numbers = [number for number, name in by_number.items() if name in answer]
+    if isinstance(parsed, dict):
+        named = {find_label(key, definition.labels) or key: key for key in parsed}
+        yield {named.get(name, name): name in answer for name in (*named, *answer)}
+    elif isinstance(parsed, list) and definition.shape == "flags":
+        if is_rule_numbers(parsed):
+            yield [int(number) for number in numbers if number.isdecimal()]
+        yield list(answer)
+    elif isinstance(like, str) and re.match(r"\s*(true|false)\s*\|", like, re.IGNORECASE):
+        yield f'True | "{", ".join(numbers)}"' if answer else "False | None"

@@ -8,9 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from faircall.core.errors import InputError, listing
-from faircall.datasets.conversations import embedded, read_tools
 from faircall.importers.draft import Draft
+from faircall.importers.messages import as_list, read_tools
+from faircall.importers.values import embedded
 
 _INPUTS = ("task", "submission")
 _POINT = re.compile(r"""^\s*["“']?(-?\d+)["”']?\s*:\s*["“'](.*?)["”']?,?\s*$""", re.MULTILINE)
@@ -107,20 +110,11 @@ def _strings(text: str) -> dict[str, str]:
 
 
 def _function(text: str) -> dict[str, Any]:
-    given = embedded(text)
-    candidates = given if isinstance(given, list) else [given]
-    for node in _python(text):
-        if isinstance(node, ast.Dict):
-            candidates.append(_literal(node))
-    for each in candidates:
+    literals = [_literal(node) for node in _python(text) if isinstance(node, ast.Dict)]
+    for each in as_list(embedded(text)) + literals:
         each = each.get("function", each) if isinstance(each, dict) else None
         if isinstance(each, dict) and "name" in each and "parameters" in each:
-            (tool,) = read_tools([each])
-            return {
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-            }
+            return asdict(read_tools([each])[0])
     raise InputError(
         'the schema holds no function with a "name" and "parameters". Give it as JSON or Python.'
     )

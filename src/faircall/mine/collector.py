@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from faircall.core.errors import InputError
-from faircall.datasets.conversations import embedded
-from faircall.importers.logs.chat import first, objects
 from faircall.importers.logs.formats import Reader, unwrapped
 from faircall.importers.logs.stream import records
+from faircall.importers.values import embedded, first, objects
 from faircall.mine.summary import Mined, Unreadable
-from faircall.mine.temp_table import Shelf
+from faircall.mine.temp_table import TempTable
 from faircall.mine.turns import LoggedTurn, logged_turns, merged
 
 _MOST_LISTED = 1_000
@@ -39,10 +38,10 @@ def log_files(logs: Iterable[str | Path], out: Path) -> list[Path]:
 
 
 class LogCollector:
-    """Puts each distinct turn on `turns`, and its counts in `summary`."""
+    """Stores each distinct turn in `turns`, and counts the records in `summary`."""
 
     def __init__(
-        self, turns: Shelf[LoggedTurn], reader: Reader, summary: Mined, most_context: int
+        self, turns: TempTable[LoggedTurn], reader: Reader, summary: Mined, most_context: int
     ) -> None:
         self._turns = turns
         self._reader = reader
@@ -88,10 +87,10 @@ class LogCollector:
         found = [each for chat in chats for each in logged_turns(chat, place, self._most_context)]
         for new in found:
             if (old := self._turns.get(new.case.id)) is None:
-                self._turns.put(new.case.id, new)
+                self._turns[new.case.id] = new
                 summary.shortened_count += new.shortened
             elif better := merged(old, new):
-                self._turns.put(new.case.id, better)
+                self._turns[new.case.id] = better
             summary.turn_count += 1
             summary.duplicate_count += old is not None
             for name in new.case.metadata.get("called", ()):

@@ -1,11 +1,11 @@
-"""Whose label a case has, which one survives mining again, and what it says of production."""
+"""Keep people's labels when mining again, and find where a label disagrees with production."""
 
 from msgspec.structs import replace
 
 from faircall.core.case import Case
 from faircall.core.definition import ASK
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
-from faircall.datasets.conversations import embedded
+from faircall.importers.values import embedded
 from faircall.mine.ranking import label_words
 from faircall.mine.turns import CALL, REPLY
 from faircall.providers.endpoints import PROVIDERS

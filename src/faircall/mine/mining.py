@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import replace as with_changes
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any, Unpack
+from typing import Unpack
 
 from msgspec.structs import replace
 
@@ -14,18 +13,18 @@ from faircall.core.answers import number
 from faircall.core.case import Case
 from faircall.core.errors import InputError, listing
 from faircall.core.loop import wait_for
-from faircall.core.messages import Message, Tool
+from faircall.core.messages import Tool
 from faircall.datasets.selection import Selection
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import execute
-from faircall.importers.logs.formats import Reader
+from faircall.importers.logs.formats import Reader, Thread
 from faircall.mine.case_files import earlier_cases, write_cases
 from faircall.mine.collector import LogCollector, log_files
 from faircall.mine.labels import MISS, by_person, finding, updated
 from faircall.mine.plan import Options, Plan
-from faircall.mine.ranking import Shown, ranked, scored
+from faircall.mine.ranking import RankerCases, ranked, scored
 from faircall.mine.summary import Finding, Mined, RankError
-from faircall.mine.temp_table import Shelf
+from faircall.mine.temp_table import TempTable
 from faircall.mine.turns import LoggedTurn
 from faircall.pipeline.decision import Decision, load
 
@@ -37,8 +36,8 @@ def mine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
 
     Unreadable records and ranker errors are counted in the result; only bad input raises.
     """
-    with ExitStack() as stack:
-        mining = _Mining(Path(out), Plan.of(options), stack)
+    with closing(TempTable[LoggedTurn](LoggedTurn)) as turns:
+        mining = _Mining(Path(out), Plan.of(options), turns)
         mining.read(logs)
         wait_for(mining.decide())
         return mining.write()
@@ -46,33 +45,29 @@ def mine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
 
 async def amine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
     """As `mine`, for async code."""
-    with ExitStack() as stack:
-        mining = _Mining(Path(out), Plan.of(options), stack)
+    with closing(TempTable[LoggedTurn](LoggedTurn)) as turns:
+        mining = _Mining(Path(out), Plan.of(options), turns)
         await asyncio.to_thread(mining.read, logs)
         await mining.decide()
         return await asyncio.to_thread(mining.write)
 
 
 class _Mining:
-    def __init__(self, out: Path, plan: Plan, stack: ExitStack) -> None:
-        self._out, self._plan, self._stack = out, plan, stack
+    def __init__(self, out: Path, plan: Plan, turns: TempTable[LoggedTurn]) -> None:
+        self._out, self._plan, self._turns = out, plan, turns
         self._tool = plan.tool
         self._test = load({"tools": {plan.tool.name: ""}})
-        self._turns: Shelf[LoggedTurn] = self._shelf(LoggedTurn)
         self._summary = Mined(out=str(out), tool=plan.tool.name)
-
-    def _shelf(self, kind: Any) -> Shelf[Any]:
-        return Shelf(kind, self._stack.enter_context(TemporaryFile()))
 
     def read(self, logs: Logs) -> None:
         summary, plan = self._summary, self._plan
         files = log_files([logs] if isinstance(logs, str | Path) else logs, self._out)
         for _ in earlier_cases(self._out, self._test):
             pass  # A file that cannot be added to is refused before any call is paid for.
-        reader = Reader(self._shelf(tuple[str | None, list[Message]]))
-        collector = LogCollector(self._turns, reader, summary, plan.most_context)
-        for path in files:
-            collector.read(path)
+        with closing(TempTable[Thread](Thread)) as threads:
+            collector = LogCollector(self._turns, Reader(threads), summary, plan.most_context)
+            for path in files:
+                collector.read(path)
         if not self._turns:
             why = "".join(f" {each.place}: {each.message}." for each in summary.unreadable[:1])
             raise InputError(
@@ -93,7 +88,7 @@ class _Mining:
             raise InputError(f"None of the {summary.filtered_count:,} turns passes the filters.")
 
     def _filter(self, selection: Selection) -> None:
-        for key in self._turns if selection != Selection() else ():
+        for key in list(self._turns) if selection != Selection() else ():
             case = self._turns[key].case
             found = {"finding": finding(case, self._tool.name)}
             if not selection(replace(case, metadata=case.metadata | found)):
@@ -103,7 +98,9 @@ class _Mining:
     async def decide(self) -> None:
         plan, summary, masked = self._plan, self._summary, set[str]()
         decisions = [*filter(None, [plan.ranker]), *plan.criteria]
-        sources = [Shown(each, self._turns, self._tool, plan.mask, masked) for each in decisions]
+        sources = [
+            RankerCases(each, self._turns, self._tool, plan.mask, masked) for each in decisions
+        ]
         for source in sources:
             if next(iter(source), None) is None:
                 needs = listing(source.definition.inputs, "and")
@@ -126,7 +123,7 @@ class _Mining:
                 turn.case = ranked(turn.case, trial, decision, self._tool.name)
             else:
                 turn.case = scored(turn.case, trial, decision)
-            self._turns.put(trial.case.id, turn)
+            self._turns[trial.case.id] = turn
             if error := trial.error:
                 failure = RankError(trial.case.id, decision.name, error.kind, error.message)
                 summary.errors.append(failure)
@@ -139,7 +136,7 @@ class _Mining:
     def write(self) -> Mined:
         summary = self._summary
         self._filter(self._plan.after)
-        write_cases(self._out, self._test, map(self._counted, self._cases()), self._shelf(Any))
+        write_cases(self._out, self._test, map(self._counted, self._cases()))
         summary.misses.sort(key=lambda each: -(each.score or 0))
         summary.needless_calls.sort(key=lambda each: each.score or 0)
         return summary
@@ -148,14 +145,13 @@ class _Mining:
         # The file is read again now: people may have labelled more while the ranker ran.
         matched = set()
         for old in earlier_cases(self._out, self._test):
-            key = old.id if old.id in self._turns else old.fingerprint
-            turn = self._turns.get(key)
-            matched.add(key)
+            turn = self._turns.get(old.id) or self._turns.get(old.fingerprint)
+            matched.add(turn and turn.case.id)
             yield updated(old, turn.case) if turn else old
-        for key in self._turns:
-            if key not in matched:
+        for turn in self._turns.scan():
+            if turn.case.id not in matched:
                 self._summary.new_count += 1
-                yield self._turns[key].case
+                yield turn.case
 
     def _counted(self, case: Case) -> Case:
         summary, about = self._summary, case.metadata

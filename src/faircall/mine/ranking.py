@@ -1,4 +1,4 @@
-"""What a ranker or a further criterion is shown of a mined turn, and what its verdict adds."""
+"""Make the inputs of a ranker or criterion from mined turns, and add its verdicts to them."""
 
 import json
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from faircall.core.errors import InputError
 from faircall.core.messages import Message, Tool, ToolCall
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import LABELLED_BY
+from faircall.importers import web_search
 from faircall.mine.masking import masked
-from faircall.mine.temp_table import Shelf
+from faircall.mine.temp_table import TempTable
 from faircall.mine.turns import LoggedTurn
 
 _ON_THIS_MACHINE = ("local", "learned", "python")
-_CALL_EXTRAS = ("call_expected", "search_expected", "web_search_expected")
+_CALL_EXTRAS = ("call_expected", "search_expected", web_search.EXPECTED)
 _SOURCES = {"task": "input", "query": "input", "question": "input", "call": "calls"}
 _SOURCES |= dict.fromkeys(("submission", "response", "answer", "output"), "reply")
 _TURNS_SHOWN = 10
@@ -27,17 +28,17 @@ _LONGEST_TURN, _LONGEST_RESULT, _LONGEST_INPUT = 600, 200, 6_000
 
 
 @dataclass
-class Shown:
+class RankerCases:
     """The turns as `definition` sees them. Those that lack one of its inputs are left out."""
 
     definition: Definition
-    turns: Shelf[LoggedTurn]
+    turns: TempTable[LoggedTurn]
     tool: Tool
     mask: bool
     masked_ids: set[str] = field(default_factory=set)
 
     def __iter__(self) -> Iterator[Case]:
-        return filter(None, (self._case(turn.case) for turn in self.turns.values()))
+        return filter(None, (self._case(turn.case) for turn in self.turns.scan()))
 
     def _case(self, case: Case) -> Case | None:
         def safe(value: Any) -> Any:
@@ -98,7 +99,7 @@ def ranked(case: Case, trial: Trial, ranker: Definition, tool: str) -> Case:
     extras = dict(verdict.extras)
     said = [extras.pop(name) for name in _CALL_EXTRAS if name in extras]
     call = said[0] if said else 2 * verdict.score > ranker.points[0] + ranker.points[-1]
-    ask = extras.pop("follow_up_expected", False)
+    ask = extras.pop(web_search.FOLLOW_UP, False)
     expected = (tool if call else ASK if ask else ANSWER,)
     also_ok: tuple[Answer, ...] = ((ASK,),) if call and ask else ()
     about: dict[str, Any] = {"score": verdict.score, "reason": verdict.reason}

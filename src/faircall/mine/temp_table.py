@@ -1,55 +1,50 @@
-"""Values by key, kept on disk, so that memory does not grow with the text in a log."""
+"""A mapping in a temporary SQLite table, so that memory does not grow with a log."""
 
-from collections.abc import Iterator
-from typing import IO, Any, Generic, TypeVar
+import sqlite3
+from collections.abc import Iterator, MutableMapping
+from typing import Any, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
 
-_encode = msgspec.json.Encoder().encode
 
+class TempTable(MutableMapping[str, T]):
+    """Holds copies of values of type `kind`, in order of insertion. `close` deletes the file."""
 
-class Shelf(Generic[T]):
-    """Keeps values of type `kind` in a temporary `file`, in the order of their first `put`."""
+    def __init__(self, kind: Any) -> None:
+        self._decoder: msgspec.json.Decoder[T] = msgspec.json.Decoder(kind)
+        # `amine` moves between threads, but uses one at a time.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript(
+            "PRAGMA page_size = 16384; PRAGMA cache_size = -16384; PRAGMA journal_mode = OFF;"
+            "CREATE TABLE items (key TEXT UNIQUE, value BLOB)"
+        )
 
-    def __init__(self, kind: Any, file: IO[bytes]) -> None:
-        self._decode = msgspec.json.Decoder(kind).decode
-        self._file = file
-        self._places: dict[str, tuple[int, int]] = {}
-        self._end = 0
-        self._at_end = True
+    def close(self) -> None:
+        self._db.close()
 
-    def put(self, key: str, value: T) -> None:
-        data = _encode(value)
-        if not self._at_end:
-            self._file.seek(self._end)
-            self._at_end = True
-        self._file.write(data)
-        self._places[key] = self._end, len(data)
-        self._end += len(data)
-
-    def get(self, key: str) -> T | None:
-        return self[key] if key in self._places else None
+    def __setitem__(self, key: str, value: T) -> None:
+        upsert = (
+            "INSERT INTO items VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+        )
+        self._db.execute(upsert, (key, msgspec.json.encode(value)))
 
     def __getitem__(self, key: str) -> T:
-        start, size = self._places[key]
-        self._file.seek(start)
-        self._at_end = False
-        return self._decode(self._file.read(size))  # type: ignore[no-any-return]
+        for (value,) in self._db.execute("SELECT value FROM items WHERE key = ?", (key,)):
+            return self._decoder.decode(value)
+        raise KeyError(key)
 
     def __delitem__(self, key: str) -> None:
-        del self._places[key]
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._places
+        self._db.execute("DELETE FROM items WHERE key = ?", (key,))
 
     def __iter__(self) -> Iterator[str]:
-        """The keys as they are now, so that values may be replaced or removed meanwhile."""
-        return iter(list(self._places))
+        return (key for (key,) in self._db.execute("SELECT key FROM items ORDER BY rowid"))
 
     def __len__(self) -> int:
-        return len(self._places)
+        return int(self._db.execute("SELECT count(*) FROM items").fetchone()[0])
 
-    def values(self) -> Iterator[T]:
-        return map(self.__getitem__, self)
+    def scan(self) -> Iterator[T]:
+        """The values in order, by one query. The table must not change meanwhile."""
+        rows = self._db.execute("SELECT value FROM items ORDER BY rowid")
+        return (self._decoder.decode(value) for (value,) in rows)

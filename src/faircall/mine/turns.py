@@ -13,6 +13,7 @@ from faircall.core.errors import InputError
 from faircall.core.messages import Message
 from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS
 from faircall.files.tables import LONGEST_FIELD, column_key
+from faircall.importers import web_search
 from faircall.importers.logs.chat import Chat, seconds_between
 
 CALL, REPLY, UNKNOWN = "call", "reply", "unknown"
@@ -20,7 +21,7 @@ CALL, REPLY, UNKNOWN = "call", "reply", "unknown"
 RANKED = ("score", "reason", LABELLED_BY, "ranker_said", "rank_error", "finding")
 _OUTCOME = ("production", "called", "calls", "reply")
 TAKEN = {*OWN_FIELDS, *RANKED, *_OUTCOME, "input", "time", "model", "lag", "source", "output"}
-TAKEN |= {"function_call_text", "triggering_user_message"}
+TAKEN |= {web_search.CALL, web_search.MESSAGE}
 
 
 class LoggedTurn(Struct, array_like=True):
@@ -90,7 +91,7 @@ def _outcome(after: list[Message]) -> dict[str, Any]:
 
 
 def merged(old: LoggedTurn, new: LoggedTurn) -> LoggedTurn | None:
-    """What two sightings of one turn show together; None if `new` adds nothing."""
+    """Merge two records of one turn; None if `new` adds nothing."""
     before, after = old.case.metadata, new.case.metadata
     if after["production"] == UNKNOWN:
         return None

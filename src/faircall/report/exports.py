@@ -4,14 +4,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from faircall.core.answers import wanted_answer
 from faircall.core.errors import InputError, listing
-from faircall.core.verdict import Trial
-from faircall.datasets.conversations import context_lines
 from faircall.definitions.references import files_of
 from faircall.evaluation.run import Run
 from faircall.files.tables import write_table
 from faircall.files.text import check_writable, replacing
+from faircall.importers.web_search import RESULT_COLUMNS, result_row
 from faircall.report.summary import json_text, summary
 
 if TYPE_CHECKING:
@@ -19,12 +17,6 @@ if TYPE_CHECKING:
 
 Writer = Callable[[TextIO, Sequence[Run], Sequence[str]], None]
 """Writes runs to an open file, with slices by some fields."""
-
-SEARCH_COLUMNS = (
-    *("result", "score", "web_search_expected", "web_search_performed", "test_question"),
-    *("api_response", "search_query", "context", "model", "api_source", "comments"),
-)
-_SOURCES = {"openai": "OpenAI", "anthropic": "Anthropic"}
 
 
 def summaries(runs: Sequence[Run], by: Sequence[str]) -> Any:
@@ -48,37 +40,10 @@ def _json_lines(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
 
 def _csv(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
     if all(run.decision.shape == "tools" for run in runs):
-        rows = (_search_row(run, trial) for run in runs for trial in run.trials)
-        write_table(file, SEARCH_COLUMNS, rows)
+        rows = (result_row(run.decision, run.model, trial) for run in runs for trial in run.trials)
+        write_table(file, RESULT_COLUMNS, rows)
     else:
         write_table(file, list({name: None for row in _rows(runs) for name in row}), _rows(runs))
-
-
-def _search_row(run: Run, trial: Trial) -> dict[str, Any]:
-    decision, case, verdict = run.decision, trial.case, trial.verdict
-    wanted = case.expected if verdict is None else wanted_answer(decision, case, verdict.answer)
-    expected = bool(decision.fired(wanted)) if isinstance(wanted, tuple) else None
-    row = {
-        "result": "ERROR",
-        "score": case.field("score"),
-        "web_search_expected": expected,
-        "test_question": case.text,
-        "api_response": trial.error and trial.error.message,
-        "context": context_lines(case.context),
-        "model": decision.model.id or run.model,
-        "api_source": _SOURCES.get(decision.model.provider, decision.model.provider),
-        "comments": decision.document.get("description") or decision.name,
-    }
-    if verdict is None:
-        return row
-    called = bool(decision.fired(verdict.labels))
-    queries = [call.arguments.get("query", call.arguments) for call in verdict.tool_calls]
-    return row | {
-        "result": None if expected is None else "FT"[called == expected] + "NP"[called],
-        "web_search_performed": called,
-        "api_response": verdict.reply,
-        "search_query": queries[0] if len(queries) == 1 else queries or None,
-    }
 
 
 def _html(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:

@@ -7,13 +7,12 @@ from itertools import groupby
 from typing import Any
 
 from faircall.core.errors import excerpt
+from faircall.importers.messages import OPENAI_ROLES, text_of
+from faircall.importers.values import first, objects
 from faircall.server.replies import Refusal
 
 TRUSTABLE = ("system", "assistant", "tool", "schemas")
 
-_ROLES = {"developer": "system", "function": "tool", "user": "user"} | {
-    role: role for role in ("system", "assistant", "tool")
-}
 _SCHEMAS = ("tools", "functions", "response_format", "tool_choice", "function_call")
 _OTHER_PROMPTS = ("prediction", "web_search_options")
 # The settings with text in them that no model reads.
@@ -40,7 +39,10 @@ def messages_of(body: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def request_texts(body: dict[str, Any], trusted: Collection[str]) -> list[str]:
-    """All that the model would read, each text once."""
+    """All that the model would read, each text once.
+
+    Only OpenAI's own roles and parts pass: a server might read another spelling differently.
+    """
     texts: list[str] = []
     for key, value in body.items():
         if key in _SCHEMAS:
@@ -51,11 +53,13 @@ def request_texts(body: dict[str, Any], trusted: Collection[str]) -> list[str]:
         elif key not in _SETTINGS and not isinstance(value, int | float | None):
             raise unchecked(f'the field "{excerpt(key, 40)}"')
     for message in messages_of(body):
-        if (role := _ROLES.get(str(message.get("role")))) is None:
+        if (role := OPENAI_ROLES.get(str(message.get("role")))) is None:
             raise unchecked("a message without a known role")
         if role not in trusted:
             texts += message_texts(message)
-    for role, run in groupby(filter(_speaks, messages_of(body)), lambda each: _ROLES[each["role"]]):
+    for role, run in groupby(
+        filter(_speaks, messages_of(body)), lambda each: OPENAI_ROLES[each["role"]]
+    ):
         # Servers merge neighbours of one role, so a text can be split between them.
         if role not in (*trusted, "tool") and len(turns := list(run)) > 1:
             texts += _content([part for turn in turns for part in _parts(turn["content"])])
@@ -82,7 +86,7 @@ def question_of(body: dict[str, Any]) -> str:
     """The text of the user's latest turn."""
     turns = [each.get("content") for each in messages_of(body) if each.get("role") == "user"]
     if turns and isinstance(turns[-1], list):
-        return "\n".join(str(part.get("text", "")) for part in turns[-1] if isinstance(part, dict))
+        return "\n".join(str(part.get("text", "")) for part in objects(turns[-1]))
     return str(turns[-1] or "") if turns else ""
 
 
@@ -115,12 +119,12 @@ def _content(content: Any) -> list[str]:
         raise unchecked("content that is neither text nor a list of parts")
     parts = []
     for part in content:
-        kind = part.get("type") if isinstance(part, dict) else None
+        kind = first(part, "type")
         if kind not in ("text", "refusal") or not isinstance(part.get(kind), str):
             raise unchecked(f'a part of type "{excerpt(str(kind), 40)}"', "Send text only.")
         if unknown := part.keys() - _PART_SETTINGS - {kind}:
             raise unchecked(f'the field "{excerpt(min(unknown), 40)}" of a part')
-        parts.append(part[kind])
+        parts.append(text_of(part) or "")
     # Servers differ in how they join parts, and a word can be split between two.
     return [*_content("\n".join(parts)), *_content("".join(parts))]
 

@@ -1,5 +1,6 @@
-"""A logged conversation, in no tool's format."""
+"""A logged conversation in our own form. Media become placeholders, such as [image]."""
 
+import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -7,9 +8,13 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from faircall.core.errors import InputError, excerpt
 from faircall.core.messages import Message, ToolCall
-from faircall.datasets.selection import moment
+from faircall.importers.messages import Call, Result, as_list, read_message, text_of
+from faircall.importers.values import first, moment, objects
 
+TIMES = ("timestamp", "time", "created_at", "created", "create_time", "createdAt", "date")
+_MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri")
 _SECRET = re.compile(
     r"api.?key|authori[sz]ation|secret|password|cookie|credential|headers|(\b|_)(token|key)$"
     r"|(access|auth|refresh|session)token",
@@ -41,12 +46,60 @@ class Chat:
     _caller: int = -1
     _call_ids: list[Any] = field(default_factory=list)
 
+    def add(self, messages: Any, role: str) -> None:
+        """Add a list of messages, a single one, or a bare text spoken by `role`."""
+        if isinstance(messages, str):
+            self.say(role, messages)
+            return
+        for message in as_list(messages):
+            if not isinstance(message, dict):
+                raise InputError(f"a message is not an object: {excerpt(str(message), 40)}")
+            since = len(self.messages)
+            self._add_parts(*read_message(message, role))
+            if len(message) > 2:
+                self.stamp(since, first(message, *TIMES), message.get("model"))
+
+    def add_response(self, response: Any) -> None:
+        """Add what a model sent back: an API's whole body, its messages, or its text."""
+        if isinstance(response, dict):
+            if response.get("error"):
+                self.fields["error"] = excerpt(
+                    str(first(response["error"], "type", "code") or "error")
+                )
+                return
+            if "choices" in response:
+                response = next((c.get("message") for c in objects(response["choices"])), None)
+            elif "role" not in response and "type" not in response:
+                response = first(response, "output", "messages", "content", "text", "answer")
+            elif isinstance(response.get("output"), list):
+                response = response["output"]
+        if response:
+            self.add(response, "assistant")
+
+    def _add_parts(self, role: str, parts: list[Any]) -> None:
+        # Anthropic cuts one cited sentence into several blocks.
+        joint, texts = "" if role == "assistant" else "\n", list[str]()
+        for part in parts if role != "system" else ():
+            if isinstance(part, Result):
+                self.result(_result_text(part.content), part.id)
+            elif isinstance(part, Call):
+                if not part.name:
+                    raise InputError("a tool call has no name")
+                self.say(role, joint.join(texts))
+                texts = []
+                self.call(part.name, part.arguments, part.id)
+            elif text := _part_text(part):
+                texts.append(text)
+        self.say(role, joint.join(texts))
+
     def say(self, role: Any, text: str) -> None:
         if text and not text.isspace():
             self.messages.append(Message(role, text))
 
-    def call(self, name: str, arguments: dict[str, Any], call_id: Any = None) -> None:
-        """Add a call to the assistant's current turn."""
+    def call(self, name: str, arguments: Any, call_id: Any = None) -> None:
+        """Add a call to the assistant's current turn, even with broken or free-form arguments."""
+        if not isinstance(arguments, dict):
+            arguments = {"input": arguments} if arguments else {}
         messages = self.messages
         if not messages or messages[-1].role != "assistant":
             messages.append(Message("assistant"))
@@ -95,6 +148,21 @@ class Chat:
                 self.fields.setdefault(prefix + name, value)
 
 
+def _part_text(part: Any) -> str:
+    if not isinstance(part, dict):
+        return "" if part is None else str(part)
+    medium = next((name for name in _MEDIA if name in str(part.get("type"))), None)
+    return f"[{part.get('modality') or medium}]" if medium else str(text_of(part) or "")
+
+
+def _result_text(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list) and all("type" in part for part in objects(content) or [{}]):
+        return "\n".join(map(_part_text, content)).strip() or json.dumps(content)
+    return json.dumps(content, ensure_ascii=False)
+
+
 @lru_cache(maxsize=4096)
 def _is_secret(name: str) -> bool:
     return bool(_SECRET.search(name))
@@ -105,19 +173,6 @@ def _is_small(value: Any) -> bool:
         plain = not any(isinstance(item, dict | list) for item in value)
         return plain and 0 < len(value) <= 50 and all(map(_is_small, value))
     return not isinstance(value, str) or 0 < len(value) <= _LONGEST_FIELD
-
-
-def first(record: Any, *names: str) -> Any:
-    """The first of these fields that has a value."""
-    if isinstance(record, dict):
-        for name in names:
-            if (value := record.get(name)) is not None and value != "":
-                return value
-    return None
-
-
-def objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def when(value: Any) -> datetime | None:

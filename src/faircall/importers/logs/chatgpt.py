@@ -1,43 +1,15 @@
-"""Logs with a layout of their own: the web-search tool's, and ChatGPT's export."""
+"""ChatGPT's data export."""
 
 import re
 from typing import Any
 
 from faircall.core.errors import InputError
-from faircall.core.messages import Message
-from faircall.datasets.conversations import embedded
-from faircall.importers.logs.chat import Chat, first, objects, when
-from faircall.importers.logs.messages import TIMES, add_messages
+from faircall.importers.logs.chat import Chat, when
+from faircall.importers.values import embedded, first
 
-_EVENTS = {"USER_MESSAGE": "user", "AGENT_MESSAGE": "assistant"}
 _SEARCHERS = re.compile(r"(browser|web)(\..*)?")
 _SEARCH = re.compile(r'search\(\s*"(.*)".*', re.DOTALL)
 _SPOKEN = ("text", "multimodal_text")
-
-
-def web_search_event(record: dict[str, Any]) -> Chat:
-    """One record of `live_test_cases.json`: a call, and the turns that led to it."""
-    chat = Chat(is_call=True, id=first(record, "chat_id"))
-    said = record["triggering_user_message"]
-    if not isinstance(said, str) or not said.strip():
-        raise InputError('"triggering_user_message" has no text')
-    for event in objects(embedded(record.get("prior_messages"))):
-        if role := _EVENTS.get(str(event.get("event_type")).upper()):
-            since = len(chat.messages)
-            chat.say(role, str(event.get("message_text") or ""))
-            chat.stamp(since, event.get("event_timestamp"))
-    latest = max(chat.times.values(), default=None)
-    if chat.messages[-1:] != [Message("user", said)]:
-        chat.say("user", said)
-    if call := record.get("function_call_text"):
-        since = len(chat.messages)
-        add_messages(chat, {"role": "function_call", "content": call}, "assistant")
-        chat.stamp(since, first(record, "function_call_timestamp", "event_timestamp"))
-    chat.time = when(first(record, *TIMES, "event_timestamp")) or latest
-    chat.model = first(record, "model")
-    used = ("chat_id", "triggering_user_message", "prior_messages", "function_call_text", "model")
-    chat.keep(record, (*used, *TIMES))
-    return chat
 
 
 def chatgpt_conversation(record: dict[str, Any]) -> list[Chat]:

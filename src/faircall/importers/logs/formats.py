@@ -1,16 +1,15 @@
 """Recognise a log record by its shape, and read it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from typing import Any
 
 from faircall.core.answers import number
 from faircall.core.errors import InputError, excerpt, listing
 from faircall.core.messages import Message
-from faircall.datasets.conversations import embedded
+from faircall.importers import web_search
 from faircall.importers.logs import chatgpt, traces
-from faircall.importers.logs.chat import Chat, first, objects, when
-from faircall.importers.logs.messages import TIMES, add_messages, add_response
-from faircall.mine.temp_table import Shelf
+from faircall.importers.logs.chat import TIMES, Chat, when
+from faircall.importers.values import embedded, first, objects
 
 _LISTS = ("data", "traces", "conversations", "chats", "records", "logs", "items", "spans")
 _MESSAGES = ("messages", "conversations", "conversation", "input")
@@ -20,6 +19,9 @@ _LAGS = {"lag": 1, "latency": 1, "latency_ms": 1000, "duration_ms": 1000, "respo
 _USED = {*_MESSAGES, *_REQUESTS, *_RESPONSES, *_CHAT_IDS, *TIMES, *_LAGS, "choices", "model"}
 _USED |= {"tools", "functions", "system", "instructions", "response_format", "text", "chosen"}
 _USED |= {"rejected"}
+
+Thread = tuple[str | None, list[Message]]
+"""A conversation's id and turns, which the Responses API keeps between requests."""
 
 
 def unwrapped(value: Any) -> Iterator[Any]:
@@ -39,7 +41,7 @@ def unwrapped(value: Any) -> Iterator[Any]:
 class Reader:
     """Reads records in order. `threads` remembers turns that later requests only refer to."""
 
-    def __init__(self, threads: "Shelf[tuple[str | None, list[Message]]]") -> None:
+    def __init__(self, threads: MutableMapping[str, Thread]) -> None:
         self._threads = threads
 
     def chats(self, record: Any) -> list[Chat]:
@@ -48,8 +50,8 @@ class Reader:
             record = {"messages": record}
         if not isinstance(record, dict):
             raise InputError(f"not a JSON object: {excerpt(str(record), 40)}")
-        if "triggering_user_message" in record:
-            return [chatgpt.web_search_event(record)]
+        if web_search.MESSAGE in record:
+            return [web_search.logged_call(record)]
         if isinstance(record.get("mapping"), dict):
             return chatgpt.chatgpt_conversation(record)
         if "messages" in record or "request" in record:
@@ -85,13 +87,11 @@ class Reader:
         for name in _LAGS.keys() & record.keys():
             if (lag := number(record[name])) is not None:
                 chat.lag = lag / _LAGS[name]
-        thread = None
-        if "input" in request:
-            thread = self._resume(chat, request)
-        add_messages(chat, given if "input" in request else embedded(given), "user")
-        add_response(chat, response)
+        thread = self._resume(chat, request) if "input" in request else None
+        chat.add(given if "input" in request else embedded(given), "user")
+        chat.add_response(response)
         if "input" in request and (key := thread or first(response, "id")):
-            self._threads.put(str(key), (chat.id and str(chat.id), chat.messages))
+            self._threads[str(key)] = (chat.id and str(chat.id), chat.messages)
         chat.keep(record, _USED)
         if request is not record:
             chat.keep(request, _USED)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from faircall.core.errors import InputError
-from faircall.datasets.conversations import embedded
-from faircall.importers.logs.chat import Chat, first, objects, seconds_between, when
-from faircall.importers.logs.messages import add_messages, add_response
+from faircall.importers.logs.chat import Chat, seconds_between, when
+from faircall.importers.values import embedded, first, objects
 
 OTEL_INPUT = "gen_ai.input.messages"
 _OTEL_CONTENT = (OTEL_INPUT, "gen_ai.output.messages", "gen_ai.system_instructions")
@@ -49,13 +48,13 @@ def _langfuse_chat(step: dict[str, Any], trace: dict[str, Any], calls: list[Any]
     chat.tools = first(given, "tools") or first(output, "tools")
     if isinstance(given, dict) and "role" not in given:
         given = first(given, *_QUESTIONS) or json.dumps(given, ensure_ascii=False)
-    add_messages(chat, given, "user")
+    chat.add(given, "user")
     for call in calls:
         item = {"type": "function_call", "name": call.get("name"), "input": call.get("input")}
-        add_messages(chat, item, "assistant")
+        chat.add(item, "assistant")
     asked = len(chat.messages)
     try:
-        add_response(chat, output)
+        chat.add_response(output)
     except InputError:
         # An application's structured output is a reply too.
         del chat.messages[asked:]
@@ -106,8 +105,8 @@ def otel_span(span: dict[str, Any]) -> list[Chat]:
         tools=found.get("gen_ai.tool.definitions"),
     )
     chat.lag = seconds_between(chat.time, when(first(span, "endTimeUnixNano", "end_time")))
-    add_messages(chat, given, "user")
-    add_response(chat, objects(output)[:1])  # Any others are alternatives to the first.
+    chat.add(given, "user")
+    chat.add_response(objects(output)[:1])  # Any others are alternatives to the first.
     chat.keep(found, _OTEL_USED)
     chat.keep(
         {"trace_id": first(span, "traceId", "trace_id") or first(span.get("context"), "trace_id")}
