@@ -35,9 +35,10 @@ class CaseFile:
         self._ids = UniqueIds()
 
     def __iter__(self) -> Iterator[Case]:
+        cases = self._ids.applied(self._placed())
         if self._kept is None and self.path.is_file() and self.path.stat().st_size <= _MOST_KEPT:
-            self._kept = list(self._read())
-        return iter(self._kept) if self._kept is not None else self._read()
+            self._kept = list(cases)
+        return cases if self._kept is None else iter(self._kept)
 
     def table(self) -> Table | None:
         """The layout of a CSV or TSV file."""
@@ -54,9 +55,6 @@ class CaseFile:
         with suppress(InputError):
             return find_table(self.path, has(*inputs, "expected"), wanted)
         return find_table(self.path, has(*inputs), wanted, doubtful=True)
-
-    def _read(self) -> Iterator[Case]:
-        return self._ids.applied(self._placed())
 
     def _placed(self) -> Iterator[tuple[str, Case]]:
         table = self.table()

@@ -4,7 +4,6 @@ import codecs
 import os
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,7 @@ from faircall.core.errors import InputError
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.datasets.cases import CaseFile
 from faircall.datasets.label_styles import alternatives, second_labels, spellings
-from faircall.datasets.row_text import (
-    Form,
-    JsonForm,
-    Record,
-    TableForm,
-    cut,
-    json_starts,
-    line_starts,
-)
+from faircall.datasets.row_text import JsonForm, Record, TableForm, cut, json_starts, line_starts
 from faircall.files.records import is_json_lines, json_records
 from faircall.files.tables import cell, column_key
 from faircall.files.text import encoding_of, open_text, replacing
@@ -39,17 +30,6 @@ _STARTERS = (Path(__file__).parents[1] / "starters").resolve()
 
 class FileChanged(InputError):
     """Something else changed the file, so nothing was written."""
-
-
-@dataclass(frozen=True)
-class _Before:
-    """What one change replaced."""
-
-    head: str
-    rows: dict[int, str]
-    records: dict[int, Record]
-    index: int
-    case: Case
 
 
 def field_of(case: Case, name: str) -> str:
@@ -95,9 +75,10 @@ class CaseEditor:
         self._records: list[Record] = [empty | record for _, record in placed]
         self._names = dict.fromkeys(name for record in self._records for name in record)
         escapes = self._encoding == "cp1252" or (text.isascii() and "\\u" in text)
-        self._form: Form = TableForm(table) if table else JsonForm(ascii_only=escapes)
+        self._form = TableForm(table) if table else JsonForm(ascii_only=escapes)
         self._spelled = Counter(map(self._spelling, self._records, self.cases))
-        self._history: list[_Before] = []
+        # For each change, the arguments of `_commit` that undo it.
+        self._history: list[tuple[str, dict[int, str], dict[int, Record], int, Case]] = []
 
     @property
     def is_stale(self) -> bool:
@@ -150,9 +131,9 @@ class CaseEditor:
         """Put back exactly the text that the last change replaced, and give its case's index."""
         if not self._history:
             raise InputError("There is nothing to undo.")
-        before = self._history[-1]
-        self._commit(before.head, before.rows, before.records, before.index, before.case)
-        return self._history.pop().index
+        self._commit(*self._history[-1])
+        *_, index, _ = self._history.pop()
+        return index
 
     def _name(self, record: Record, field: str) -> str:
         """What this row, or else any other, calls a field."""
@@ -220,7 +201,7 @@ class CaseEditor:
         records = {row: self._with(self._records[row], changes[row]) for row in changes}
         old_rows = {row: self._rows[row] for row in rows}
         old_records = {row: self._records[row] for row in records}
-        before = _Before(self._head, old_rows, old_records, index, self.cases[index])
+        before = (self._head, old_rows, old_records, index, self.cases[index])
         self._commit(head, rows, records, index, case)
         self._history.append(before)
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 from faircall.files.tables import Table, cell, column_key
 
@@ -13,16 +13,6 @@ Record = dict[str, Any]
 
 _decode = json.JSONDecoder().raw_decode
 _BETWEEN = re.compile(r"[\s,:]*")
-
-
-class Form(Protocol):
-    """How a format holds its rows. The head and then the rows make up the whole text."""
-
-    def with_fields(self, head: str, row: str, fields: Record) -> str:
-        """`row` with these fields set, and every other character as it was."""
-
-    def widened(self, head: str, rows: list[str], names: Iterable[str]) -> tuple[str, list[str]]:
-        """The head and the rows, with a place for each of `names`."""
 
 
 def cut(text: str, starts: list[int]) -> tuple[str, list[str]]:
@@ -39,6 +29,8 @@ def line_starts(text: str) -> list[int]:
 
 
 class TableForm:
+    """Edits CSV and TSV. `with_fields` sets cells, and `widened` first adds missing columns."""
+
     def __init__(self, table: Table) -> None:
         self._mark = table.delimiter
         self._space = " " * table.spaced
@@ -106,6 +98,8 @@ def _unquoted(text: str) -> str:
 
 
 class JsonForm:
+    """Edits JSON and JSON Lines, by the same methods as TableForm."""
+
     def __init__(self, *, ascii_only: bool) -> None:
         self._ascii_only = ascii_only
 

@@ -23,7 +23,6 @@ from faircall.mine.temp_table import TempTable
 
 _SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 _HEADER = (*web_search.MINED_COLUMNS, "id", "group", "labelled_by")
-_encode = msgspec.json.Encoder().encode
 
 
 def earlier_cases(path: Path, test: Definition) -> Iterator[Case]:
@@ -60,7 +59,7 @@ def write_cases(path: Path, test: Definition, cases: Iterable[Case]) -> None:
     if suffix in (".csv", ".tsv"):
         _write_table(path, test, cases)
         return
-    lines = (_encode(case_record(test, case)).decode() for case in cases)
+    lines = (msgspec.json.encode(case_record(test, case)).decode() for case in cases)
     with replacing(path) as file:
         if suffix == ".jsonl":
             file.writelines(f"{line}\n" for line in lines)

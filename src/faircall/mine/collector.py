@@ -86,13 +86,12 @@ class LogCollector:
         chats, summary = self._reader.chats(value), self._summary
         found = [each for chat in chats for each in logged_turns(chat, place, self._most_context)]
         for new in found:
-            if (old := self._turns.get(new.case.id)) is None:
-                self._turns[new.case.id] = new
+            if is_new := self._turns.insert(new.case.id, new):
                 summary.shortened_count += new.shortened
-            elif better := merged(old, new):
+            elif better := merged(self._turns[new.case.id], new):
                 self._turns[new.case.id] = better
             summary.turn_count += 1
-            summary.duplicate_count += old is not None
+            summary.duplicate_count += not is_new
             for name in new.case.metadata.get("called", ()):
                 self.called[name] += 1
         summary.without_turn_count += not found

@@ -25,10 +25,14 @@ class TempTable(MutableMapping[str, T]):
         self._db.close()
 
     def __setitem__(self, key: str, value: T) -> None:
-        upsert = (
-            "INSERT INTO items VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
-        )
-        self._db.execute(upsert, (key, msgspec.json.encode(value)))
+        if not self.insert(key, value):
+            update = "UPDATE items SET value = ? WHERE key = ?"
+            self._db.execute(update, (msgspec.json.encode(value), key))
+
+    def insert(self, key: str, value: T) -> bool:
+        """Store `value` unless `key` is taken, and say whether it was stored."""
+        insert = "INSERT OR IGNORE INTO items VALUES (?, ?)"
+        return bool(self._db.execute(insert, (key, msgspec.json.encode(value))).rowcount)
 
     def __getitem__(self, key: str) -> T:
         for (value,) in self._db.execute("SELECT value FROM items WHERE key = ?", (key,)):

@@ -1,7 +1,7 @@
 """A case for each user turn of a chat, with what production did."""
 
 from collections.abc import Iterator
-from datetime import UTC
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +41,7 @@ def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedT
     # Without an id, the opening exchange is what all records of one chat have in common.
     group = str(chat.id or content_hash(messages[: users[0] + 2])).strip()
     fields = {_field_name(name): value for name, value in chat.fields.items()}
+    started = _iso(chat.time)
     for at, end in zip(users, [*users[1:], len(messages)], strict=True):
         if at < chat.start:
             continue
@@ -51,8 +52,8 @@ def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedT
             begin += 1
         context, is_last = tuple(messages[begin:at]), end == len(messages)
         about = _outcome(messages[at + 1 : end])
-        if time := chat.times.get(at) or chat.time:
-            about["time"] = time.astimezone(UTC).isoformat(timespec="seconds")
+        if time := _iso(chat.times.get(at)) or started:
+            about["time"] = time
         if model := chat.models.get(at + 1) or chat.model:
             about["model"] = model
         lag = chat.lag if is_last else None
@@ -69,6 +70,10 @@ def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedT
             metadata=about | fields,
         )
         yield LoggedTurn(case, is_last or not chat.is_call, begin > 0)
+
+
+def _iso(time: datetime | None) -> str | None:
+    return time.astimezone(UTC).isoformat(timespec="seconds") if time else None
 
 
 @lru_cache(maxsize=4096)

@@ -54,6 +54,10 @@ class Chat:
         for message in as_list(messages):
             if not isinstance(message, dict):
                 raise InputError(f"a message is not an object: {excerpt(str(message), 40)}")
+            speaker, text = message.get("role"), message.get("content")
+            if len(message) == 2 and speaker in ("user", "assistant") and isinstance(text, str):
+                self.say(speaker, text)  # Most of a log. The general path takes twice as long.
+                continue
             since = len(self.messages)
             self._add_parts(*read_message(message, role))
             if len(message) > 2:
