@@ -1,3 +1,4 @@
+import asyncio
 import json
 from pathlib import Path
 
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faircall import InputError
-from faircall.mine import mine
+from faircall.mine import amine, mine
 from tests.samples import write_cases
 
 HI, HELLO = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
@@ -132,3 +133,10 @@ def test_any_texts_come_through_once_each(texts, indent):
     chats = [{"pad": padding, "messages": [{"role": "user", "content": t}]} for t in texts]
     Path("log").write_text(json.dumps(chats, indent=indent))
     assert [case["input"] for case in mined("log")[1]] == list(dict.fromkeys(texts))
+
+
+def test_async_mining_writes_the_same_cases():
+    log = write_cases("log.jsonl", LOGS["responses"])
+    asyncio.run(amine(log, "async.jsonl", rank=False))
+    _, cases = mined(log)
+    assert [json.loads(line) for line in Path("async.jsonl").read_bytes().splitlines()] == cases
