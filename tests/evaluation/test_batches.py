@@ -5,8 +5,8 @@ import pytest
 
 import faircall
 from faircall.evaluation import batch_submitter
-from faircall.providers.batches.anthropic import AnthropicBatches
-from faircall.providers.batches.openai import OpenAIBatches
+from faircall.providers.anthropic import AnthropicBatches
+from faircall.providers.openai import OpenAIBatches
 from tests.fake import Answer, Provider
 from tests.fake.batches import Batches
 from tests.numbered import cases, number, rightly, start, until, write_job

@@ -10,7 +10,7 @@ from typing import Any
 
 from faircall.core.errors import DecisionError, StoreError
 from faircall.providers import wire
-from faircall.providers.batches.api import EXPIRED, BatchApi, Ended, error_body, is_undecided
+from faircall.providers.batches import EXPIRED, BatchApi, Ended, error_body, is_undecided
 from faircall.providers.budget import Budget, Spend
 from faircall.providers.errors import ProviderError
 from faircall.providers.prices import price

@@ -22,8 +22,7 @@ from faircall.evaluation.batch_submitter import BatchSubmitter
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import NOT_RUN, NOT_RUN_MESSAGE, Record, attempt
 from faircall.pipeline.pipeline import Services, is_chat, open_decider
-from faircall.providers.batches import batch_api, no_batches
-from faircall.providers.batches.api import BatchApi
+from faircall.providers.batches import BatchApi, batch_api, no_batches
 from faircall.providers.budget import Budget, Spend
 from faircall.providers.connections import Response
 from faircall.providers.errors import ProviderError

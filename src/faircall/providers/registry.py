@@ -4,7 +4,7 @@ import os
 
 from faircall.core.case import content_hash
 from faircall.core.definition import ModelSpec
-from faircall.providers.endpoints import PROVIDERS, endpoint
+from faircall.providers.base import PROVIDERS, endpoint
 from faircall.providers.remote import RemoteModel
 
 CHAT_PROVIDERS = (*PROVIDERS, "local")

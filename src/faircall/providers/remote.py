@@ -13,10 +13,10 @@ from faircall.core.definition import ModelSpec
 from faircall.core.errors import DecisionError
 from faircall.core.messages import Reply, Request, Usage
 from faircall.providers import connections, wire
+from faircall.providers.base import Endpoint, base_url, endpoint
 from faircall.providers.budget import current_claim
 from faircall.providers.connections import Response, Transport
 from faircall.providers.dialect import Dialect
-from faircall.providers.endpoints import Endpoint, base_url, endpoint
 from faircall.providers.errors import ProviderError, classify, transient
 from faircall.providers.health import QUIET, Probe
 from faircall.providers.pacing import WIDEST, Pacer, Ticket, pacer_for

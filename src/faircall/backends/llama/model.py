@@ -13,7 +13,7 @@ from faircall.core.definition import ModelSpec
 from faircall.core.errors import InputError
 from faircall.core.messages import Reply, Request, ToolCall, Usage
 from faircall.providers import connections
-from faircall.providers.endpoints import Endpoint
+from faircall.providers.base import Endpoint
 from faircall.providers.remote import RemoteModel
 
 _OPENING = "<tool_call"

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from faircall.providers.batches.api import (
+from faircall.providers.batches import (
     CANCELLED,
     EXPIRED,
     BatchApi,

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
+from faircall.core.errors import InputError
 from faircall.providers import connections
 from faircall.providers.errors import ProviderError, classify, transient
 from faircall.providers.remote import RemoteModel
@@ -126,3 +127,18 @@ def error_body(message: str) -> bytes:
 def is_undecided(error: ProviderError) -> bool:
     """Whether what was asked for may have been done all the same."""
     return error.lost or error.status >= 500 or error.status == 408
+
+
+def batch_api(model: RemoteModel) -> BatchApi:
+    from faircall.providers.anthropic import AnthropicBatches
+    from faircall.providers.openai import OpenAIBatches
+
+    if model.spec.provider == "openai":
+        return OpenAIBatches(model)
+    if model.spec.provider == "anthropic":
+        return AnthropicBatches(model)
+    raise no_batches(model.spec.name)
+
+
+def no_batches(model: str) -> InputError:
+    return InputError(f"{model} has no batch API. Batches need an openai/ or anthropic/ model.")
