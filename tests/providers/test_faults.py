@@ -94,7 +94,7 @@ def test_a_request_too_large_for_the_limit_fails_alone(provider):
     too_large = Answer(status=429, error={"message": "Request too large for gpt-6-luna."})
     provider.respond(lambda seen: rightly(seen) if number(seen.text) else too_large)
     run = faircall.evaluate(faircall.load(JUDGE), cases(3))
-    assert ([t.error.kind for t in run.errors], len(provider.requests)) == (["rejected"], 3)
+    assert ([t.error.kind for t in run.errors], len(provider.requests)) == (["too_long"], 3)
 
 
 def test_the_cost_limit_holds_however_many_calls_are_under_way(provider):

@@ -14,9 +14,10 @@ import pytest
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import DecisionError
 from faircall.core.messages import Message, Request
+from faircall.providers import pacing
 from faircall.providers.connections import Response
 from faircall.providers.errors import transient
-from faircall.providers.remote import RemoteModel
+from faircall.providers.registry import describe_model
 from tests.virtual_time import simulate
 
 REQUEST = Request(messages=(Message("user", "Hello"),))
@@ -26,6 +27,12 @@ REPLY = json.dumps({"choices": [{"message": {"content": "ok"}}], "usage": USAGE}
 
 def now():
     return asyncio.get_running_loop().time()
+
+
+@pytest.fixture(autouse=True)
+def fresh_limiters_on_the_virtual_clock(monkeypatch):
+    monkeypatch.setattr(pacing, "_limiters", {})
+    monkeypatch.setattr("faircall.providers.rate.monotonic", now)
 
 
 async def answer(status=200, after=0.0, headers=None):
@@ -53,7 +60,7 @@ def run(server, count, models=({},), probe=None):
             return await server(now() - began)
 
         specs = [ModelSpec(name="openai/gpt-6-luna", **settings) for settings in models]
-        opened = [RemoteModel(spec).through(transport, probe) for spec in specs]
+        opened = [describe_model(spec).through(transport, probe) for spec in specs]
 
         async def worker():
             for index in work:
@@ -107,15 +114,17 @@ def sliding_window(rate, seconds=1):
     return admits
 
 
-def limited(admits, latency=0.1, refusal=0.002, headers=(("retry-after", "1"),)):
-    return lambda at: answer(200, latency) if admits(at) else answer(429, refusal, dict(headers))
+def limited(admits, latency=0.1, reject_after=0.002, headers=(("retry-after", "1"),)):
+    return lambda at: (
+        answer(200, latency) if admits(at) else answer(429, reject_after, dict(headers))
+    )
 
 
 @pytest.mark.parametrize("limiter", [Bucket, fixed_window, sliding_window])
 @pytest.mark.parametrize(("rate", "count"), [(5, 600), (50, 1500)])
-@pytest.mark.parametrize("refusal", [0.002, 0.1])
-def test_a_rate_limit_is_found_and_kept_to(limiter, rate, count, refusal):
-    outcome = run(limited(limiter(rate), refusal=refusal), count)
+@pytest.mark.parametrize("reject_after", [0.002, 0.1])
+def test_a_rate_limit_is_found_and_kept_to(limiter, rate, count, reject_after):
+    outcome = run(limited(limiter(rate), reject_after=reject_after), count)
     assert outcome.kinds == {"ok": count}
     assert outcome.seconds < 1.2 * count / rate
     assert outcome.sent < 128 + 1.15 * count  # The first window goes out before anything is known.
@@ -142,8 +151,8 @@ def test_a_short_run_under_mixed_faults_loses_nothing(limiter):
     assert outcome.seconds < 1.3 * 300 / 50
 
 
-def test_refusals_that_are_slow_to_come_do_not_set_a_crawl():
-    outcome = run(limited(sliding_window(50), latency=1.2, refusal=1.2), 1000)
+def test_429s_that_are_slow_to_come_do_not_set_a_crawl():
+    outcome = run(limited(sliding_window(50), latency=1.2, reject_after=1.2), 1000)
     assert outcome.seconds < 2 * 1000 / 50
 
 
@@ -154,7 +163,7 @@ def test_a_limit_by_the_minute_that_names_no_wait_is_sat_out():
     assert outcome.sent < 2 * 1200  # Each minute's end can only be found by running into it.
 
 
-def test_headers_keep_a_run_within_a_token_limit_with_hardly_a_refusal():
+def test_headers_keep_a_run_within_a_token_limit_with_hardly_a_429():
     bucket = Bucket(10, 600)  # 60,000 tokens a minute, at 100 a request.
 
     def server(at):
@@ -185,7 +194,7 @@ def test_a_limit_that_is_lifted_is_soon_forgotten():
 
 
 @pytest.mark.parametrize("share", [0.05, 0.3])
-def test_stray_refusals_do_not_grind_the_rate_down(share):
+def test_stray_429s_do_not_grind_the_rate_down(share):
     chance = random.Random(2)
     outcome = run(limited(lambda _: chance.random() > share, latency=0.5), 3000)
     assert outcome.kinds == {"ok": 3000}

@@ -19,7 +19,7 @@ from faircall.definitions.shapes import shape_fields
 from faircall.definitions.starters import PARTS, find_definition
 from faircall.files.text import open_text
 from faircall.files.yaml_text import LARGEST, plain, read_yaml
-from faircall.providers.base import PROVIDERS
+from faircall.providers.registry import PROVIDERS
 
 D = TypeVar("D", bound=Definition)
 

@@ -1,4 +1,4 @@
-"""One job's dealings with batch APIs: gather requests, send them, and wait for the results."""
+"""Gather a job's requests into batches, submit them, and wait for the results."""
 
 import asyncio
 import secrets
@@ -10,10 +10,9 @@ from typing import Any
 
 from faircall.core.errors import DecisionError, StoreError
 from faircall.providers import wire
-from faircall.providers.batches import EXPIRED, BatchApi, Ended, error_body, is_undecided
+from faircall.providers.batches import EXPIRED, BatchApi, Ended
 from faircall.providers.budget import Budget, Spend
-from faircall.providers.errors import ProviderError
-from faircall.providers.prices import price
+from faircall.providers.errors import ProviderError, error_body
 from faircall.store.batches import BatchState, OpenBatch
 
 GRACE = 20.0
@@ -78,7 +77,7 @@ class BatchSubmitter:
             self._say(f"Waiting for a batch of {batch.count:,} that was sent before.")
 
     def abandon(self) -> None:
-        """Let go of the budget, for others that share it. Open batches will still be billed."""
+        """Release the budget that this job holds. Open batches will still be billed."""
         for draft in self._drafts.values():
             self._budget.settle(draft.ceiling, 0.0, len(draft.attempts))
         for batch in self._open:
@@ -146,7 +145,7 @@ class BatchSubmitter:
             try:
                 batch.id = await draft.api.create(draft.file, draft.path, batch.name)
             except ProviderError as error:
-                if is_undecided(error):
+                if error.lost or error.status >= 500 or error.status == 408:
                     break  # Sending it again could pay twice. Polling finds out if it arrived.
                 if error.fatal or not error.retry or not tries_left:
                     self._close(batch, Ended([], message=error.message), 0.0)
@@ -203,7 +202,7 @@ class BatchSubmitter:
 def _cost(api: BatchApi, path: str, body: bytes) -> float | None:
     reader = next(each for each in wire.WIRES.values() if path == each.PATH)
     try:
-        return price(api.model.spec, reader.decode(body).usage, batch=True)
+        return api.model.provider.price(reader.decode(body).usage, batch=True)
     except (ValueError, RecursionError, DecisionError):
         return None
 

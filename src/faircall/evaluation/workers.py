@@ -5,8 +5,9 @@ import logging
 import os
 import socket
 import sys
+import threading
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from faircall.core.errors import DecisionError, FaircallError, InputError, missing_extra
 
@@ -15,6 +16,7 @@ T = TypeVar("T")
 _ATTEMPTS = 4
 _PATIENCE = 300.0
 """How long to go without any worker: long enough for a cluster to replace a machine."""
+_ray_threads: set[threading.Thread] = set()
 
 
 def connect(address: str) -> Any:
@@ -24,8 +26,16 @@ def connect(address: str) -> Any:
         import ray
     except ImportError:
         raise missing_extra("Ray", "ray") from None
-    if ray.is_initialized():
-        return ray
+    if not ray.is_initialized():
+        before = set(threading.enumerate())
+        _init(ray, address)
+        _ray_threads.update(set(threading.enumerate()) - before)
+    if _ray_threads and sys.stdout and not isinstance(sys.stdout, _Stdout):
+        sys.stdout = _Stdout(sys.stdout)
+    return ray
+
+
+def _init(ray: Any, address: str) -> None:
     advice = "Start one with `ray start --head --disable-usage-stats`, and give auto or HOST:PORT."
     try:
         if address != "auto":
@@ -37,14 +47,17 @@ def connect(address: str) -> Any:
         raise InputError(f'No Ray cluster answers at "{address}". {advice}') from None
     except RuntimeError as error:
         raise InputError(f'The Ray cluster at "{address}" cannot be joined: {error}') from None
-    _keep_off_stdout(sys.modules["ray._private.worker"])
-    return ray
 
 
-def _keep_off_stdout(module: Any) -> None:
-    """Ray reports a worker's death on stdout, among our results, and has no setting for that."""
-    if show := getattr(module, "print_to_stdstream", None):
-        module.print_to_stdstream = lambda data, *a, **k: show(data | {"is_err": True}, *a, **k)
+class _Stdout:
+    """Diverts Ray's threads to stderr: they report deaths on stdout, with no setting for that."""
+
+    def __init__(self, stdout: TextIO) -> None:
+        self._stdout = stdout
+
+    def __getattr__(self, name: str) -> Any:
+        is_ray = threading.current_thread() in _ray_threads
+        return getattr(sys.stderr if is_ray else self._stdout, name)
 
 
 class _Worker:
@@ -82,7 +95,7 @@ class Workers:
 
     async def __aenter__(self) -> "Workers":
         for _ in range(self.count):
-            self._hire()
+            self._start_worker()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -134,7 +147,7 @@ class Workers:
             except self._ray.exceptions.RayError:
                 if self._load.pop(worker, None) is not None:
                     self._ray.kill(worker)
-                    self._hire()
+                    self._start_worker()
                 continue
             finally:
                 if worker in self._load:
@@ -145,7 +158,7 @@ class Workers:
             return result
         raise DecisionError("worker", "Each Ray worker that was given this case died.")
 
-    def _hire(self) -> None:
+    def _start_worker(self) -> None:
         self._all.append(worker := self._actor.remote())
         task = asyncio.create_task(self._join(worker))
         self._joining.add(task)
@@ -158,7 +171,7 @@ class Workers:
         except self._ray.exceptions.RayError as error:
             self._broken = str(error).strip().splitlines()[-1]
             if len(self._all) < _ATTEMPTS * self.count:
-                self._hire()
+                self._start_worker()
 
     def _joined(self, task: asyncio.Task[None]) -> None:
         self._joining.discard(task)

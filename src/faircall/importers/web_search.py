@@ -21,7 +21,7 @@ from faircall.files.yaml_text import LARGEST
 from faircall.importers.draft import Draft
 from faircall.importers.logs.chat import TIMES, Chat, when
 from faircall.importers.values import embedded, field_name, first, objects, truth_in, truth_like
-from faircall.providers.base import PROVIDERS
+from faircall.providers.registry import PROVIDERS
 
 MESSAGE, CONTEXT, CALL = "triggering_user_message", "prior_messages", "function_call_text"
 EXPECTED, FOLLOW_UP = "web_search_expected", "follow_up_expected"

@@ -8,7 +8,7 @@ from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.importers.values import embedded
 from faircall.mine.ranking import label_words
 from faircall.mine.turns import CALL, REPLY
-from faircall.providers.base import PROVIDERS
+from faircall.providers.registry import PROVIDERS
 
 MISS, NEEDLESS_CALL = "miss", "needless_call"
 _MODELS = (*PROVIDERS, "local", "learned", "python")

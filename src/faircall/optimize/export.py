@@ -6,7 +6,7 @@ from faircall.core.definition import Definition, ModelSpec
 from faircall.core.errors import InputError, listing
 from faircall.pipeline.prompts import request_for
 from faircall.providers import wire
-from faircall.providers.dialect import Dialect
+from faircall.providers.registry import describe_model
 
 # A model that no rule singles out, so that nothing particular to one model is added.
 _FORMS = {
@@ -27,7 +27,7 @@ def request_fields(definition: Definition, form: str) -> dict[str, Any]:
     """The system prompt, example turns and tools. The application appends its conversation."""
     check_form(definition, form)
     spec, keys = _FORMS[form]
-    body = wire.encode(request_for(definition), Dialect(spec))
+    body = wire.encode(request_for(definition), describe_model(spec).dialect)
     # Encoded with a last user turn, so that every example's call has its result; now it goes.
     turns = body["input" if form == "responses" else "messages"]
     if form == "anthropic" and len(turns[-1]["content"]) > 1:

@@ -1,1 +1,1 @@
-"""Chat models and the embedder: wire formats, HTTP and pacing. Nothing here knows labels."""
+"""Chat models behind HTTP: one module a provider, wire formats, retries and rate limiting."""

@@ -1,5 +1,6 @@
-"""Anthropic's Message Batches API."""
+"""Anthropic: its Claude models and its Message Batches API."""
 
+import re
 from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
@@ -9,16 +10,11 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from faircall.providers.batches import (
-    CANCELLED,
-    EXPIRED,
-    BatchApi,
-    Ended,
-    Listing,
-    Result,
-    decoded,
-    error_body,
-)
+from faircall.core.messages import Request
+from faircall.providers.base import Provider
+from faircall.providers.batches import CANCELLED, EXPIRED, BatchApi, Ended, Listing, Result, decoded
+from faircall.providers.dialect import Api, Dialect
+from faircall.providers.errors import error_body
 
 _BATCHES = "/messages/batches"
 _STATUSES = {
@@ -30,6 +26,24 @@ _STATUSES = {
     "request_too_large": 413,
     "rate_limit_error": 429,
 }
+
+
+class ClaudeDialect(Dialect):
+    samples = False
+
+    def api(self, request: Request) -> Api:
+        return "messages"
+
+    def skips_thinking(self, request: Request) -> bool:
+        """Thinking is switched off where it can be, but an observed model is left as it is."""
+        effort = self.spec.reasoning_effort
+        wanted = effort == "none" or not (request.tools or effort)
+        can = self.spec.id.lower().startswith("claude-haiku-5")
+        return can and wanted and "thinking" not in self.dropped
+
+    def thinks(self, request: Request) -> bool:
+        claude = re.match(r"claude-[a-z]+-(\d+)", self.spec.id.lower())
+        return bool(claude and int(claude[1]) >= 5) and not self.skips_thinking(request)
 
 
 class _Batch(Struct):
@@ -112,3 +126,13 @@ class AnthropicBatches(BatchApi):
 def _results_of(id: str) -> str:
     """Not the batch's own `results_url`, which would take the key past a gateway."""
     return f"{_BATCHES}/{quote(id)}/results"
+
+
+class Anthropic(Provider):
+    url_variable, default_url, url_suffix = "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/v1"
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    error_codes = {"billing": "billing_error"}
+    dialect, batches = ClaudeDialect, AnthropicBatches
+
+    def headers(self, key: str | None, variable: str | None) -> dict[str, str]:
+        return super().headers(key, variable) | {"anthropic-version": "2026-10-21"}

@@ -1,38 +1,21 @@
-"""Where each provider listens, and which key it gets."""
+"""The base class of providers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import InputError
+from faircall.core.messages import Usage
+from faircall.providers.dialect import Dialect
 from faircall.providers.environment import setting
+from faircall.providers.errors import ProviderError
+from faircall.providers.prices import list_price
 
-ANTHROPIC_VERSION = "2026-10-21"
-
-
-@dataclass(frozen=True)
-class _Provider:
-    url_variable: str
-    url: str | None
-    key_variables: tuple[str, ...]
-
-
-PROVIDERS = {
-    "openai": _Provider("OPENAI_BASE_URL", "https://api.openai.com/v1", ("OPENAI_API_KEY",)),
-    "anthropic": _Provider(
-        "ANTHROPIC_BASE_URL",
-        "https://api.anthropic.com",
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    ),
-    "azure": _Provider(
-        "AZURE_OPENAI_ENDPOINT", None, ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
-    ),
-    "openrouter": _Provider(
-        "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)
-    ),
-    "ollama": _Provider("OLLAMA_BASE_URL", "http://localhost:11434/v1", ()),
-}
+if TYPE_CHECKING:
+    from faircall.providers.batches import BatchApi
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,18 +42,76 @@ class Endpoint:
         return text
 
 
-def base_url(spec: ModelSpec) -> str:
-    provider = PROVIDERS[spec.provider]
-    url = spec.base_url or setting(provider.url_variable) or provider.url
-    if url is None:
-        raise InputError(f"{spec.name} needs an address. Set {provider.url_variable}.")
-    if not _is_web_address(url):
-        place = "base_url" if spec.base_url else provider.url_variable
-        raise InputError(f"{place} is not a web address. Start it with https:// or http://.")
-    url = url.rstrip("/").removesuffix("/chat/completions")
-    url = url.removesuffix("/openai") if spec.provider == "azure" else url
-    suffix = {"anthropic": "/v1", "ollama": "/v1", "azure": "/openai/v1"}.get(spec.provider, "")
-    return url if url.endswith(suffix) else url + suffix
+class Provider:
+    """How to reach the model `spec`. The defaults suit an OpenAI-compatible API."""
+
+    url_variable = "base_url"
+    default_url: str | None = None
+    url_suffix = ""
+    key_variables: tuple[str, ...] = ()
+    error_codes: Mapping[str, str] = {}
+    """Error kinds that no retry cures, each with a pattern to find in an error's body."""
+    dialect: type[Dialect] = Dialect
+    batches: "type[BatchApi] | None" = None
+    start_concurrency = 128
+    is_slow = False
+    """Whether even a model that is not reasoning may need minutes."""
+    input_bytes: int | None = None
+    """The longest input that is safe, where a longer one would be cut without an error."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    def base_url(self) -> str:
+        url = self.spec.base_url or setting(self.url_variable) or self.default_url
+        if url is None:
+            raise InputError(f"{self.spec.name} needs an address. Set {self.url_variable}.")
+        if not _is_web_address(url):
+            place = "base_url" if self.spec.base_url else self.url_variable
+            raise InputError(f"{place} is not a web address. Start it with https:// or http://.")
+        url = url.rstrip("/").removesuffix("/chat/completions")
+        if url.endswith(self.url_suffix):
+            return url
+        return url.removesuffix(self.url_suffix.rpartition("/")[0]) + self.url_suffix
+
+    def endpoint(self) -> Endpoint:
+        """Resolve the address and the key. A missing key is an InputError."""
+        spec, url = self.spec, self.base_url()
+        # A definition may come from anyone, so its own address gets only a key that it names.
+        variables = () if spec.base_url else self.key_variables
+        variables = (spec.api_key_env,) if spec.api_key_env else variables
+        variable = next((name for name in variables if setting(name)), None)
+        if (
+            variables
+            and not variable
+            and (spec.api_key_env or url.startswith(self.default_url or ""))
+        ):
+            raise InputError(
+                f"{spec.name} needs a key. Set {variables[0]} in the environment or in a .env file."
+            )
+        key = setting(variable) if variable else None
+        if key and not (key.isascii() and key.isprintable()):
+            raise InputError(f"{variable} holds characters that no key has. Copy the key again.")
+        headers = {"Content-Type": "application/json"} | self.headers(key, variable)
+        if "Authorization" in headers and urlsplit(url).username is not None:
+            raise InputError(
+                f"{self.url_variable} holds a password, and {variable} a key. Keep one."
+            )
+        return Endpoint(url, headers, key, variable or next(iter(variables), None))
+
+    def headers(self, key: str | None, variable: str | None) -> dict[str, str]:
+        """The headers of every request, given the key and the variable that held it."""
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def reclassify(self, error: ProviderError) -> ProviderError:
+        """Correct the general classification of an error by this provider's own codes."""
+        for kind, pattern in self.error_codes.items():
+            if re.search(pattern, error.reply or ""):
+                error.kind, error.retry = kind, False
+        return error
+
+    def price(self, usage: Usage, *, batch: bool = False) -> float | None:
+        return list_price(self.spec, usage, batch)
 
 
 def _is_web_address(url: str) -> bool:
@@ -79,38 +120,3 @@ def _is_web_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-
-
-def endpoint(spec: ModelSpec) -> Endpoint:
-    """Resolve the address and the key. A missing key is an InputError."""
-    provider = PROVIDERS[spec.provider]
-    url = base_url(spec)
-    # A definition may come from anyone, so its own address gets only a key that it names.
-    variables = () if spec.base_url else provider.key_variables
-    if spec.api_key_env:
-        variables = (spec.api_key_env,)
-    variable = next((name for name in variables if setting(name)), None)
-    official = spec.provider == "azure" or url.startswith(str(provider.url))
-    if variables and not variable and (official or spec.api_key_env):
-        raise InputError(
-            f"{spec.name} needs a key. Set {variables[0]} in the environment or in a .env file."
-        )
-    key = setting(variable) if variable else None
-    headers = {"Content-Type": "application/json"}
-    if key and not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable} holds characters that no key has. Copy the key again.")
-    if key and spec.provider == "azure" and variable != "AZURE_OPENAI_AD_TOKEN":
-        headers["api-key"] = key
-    elif key:
-        headers["Authorization"] = f"Bearer {key}"
-    if "Authorization" in headers and urlsplit(url).username is not None:
-        raise InputError(
-            f"{provider.url_variable} holds a password, and {variable} a key. Keep one."
-        )
-    if spec.provider == "anthropic":
-        headers["anthropic-version"] = ANTHROPIC_VERSION
-    if spec.provider == "openai" and not spec.base_url:
-        for header, name in (("Organization", "OPENAI_ORG_ID"), ("Project", "OPENAI_PROJECT_ID")):
-            if value := setting(name):
-                headers[f"OpenAI-{header}"] = value
-    return Endpoint(url, headers, key, variable or next(iter(variables), None))

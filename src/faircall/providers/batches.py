@@ -1,4 +1,4 @@
-"""What a batch API must do, and the HTTP that both providers' need."""
+"""The base class of batch APIs, with the HTTP that they share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -7,9 +7,10 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
-from faircall.core.errors import InputError
+from faircall.core.errors import InputError, listing
 from faircall.providers import connections
-from faircall.providers.errors import ProviderError, classify, transient
+from faircall.providers.errors import classify, transient
+from faircall.providers.registry import PROVIDERS, provider_class
 from faircall.providers.remote import RemoteModel
 
 T = TypeVar("T")
@@ -105,7 +106,8 @@ class BatchApi(ABC):
             ) as response:
                 if response.status != 200:
                     text = (await response.content.read(2**16)).decode(errors="replace")
-                    raise classify(response.status, endpoint.scrub(text), response.headers)
+                    failure = classify(response.status, endpoint.scrub(text), response.headers)
+                    raise self.model.provider.reclassify(failure)
                 async for chunk in response.content.iter_any():
                     yield chunk
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -120,25 +122,12 @@ def decoded(kind: type[T], text: bytes) -> T:
         raise transient("server", message, lost=True) from None
 
 
-def error_body(message: str) -> bytes:
-    return msgspec.json.encode({"error": {"message": message}})
-
-
-def is_undecided(error: ProviderError) -> bool:
-    """Whether what was asked for may have been done all the same."""
-    return error.lost or error.status >= 500 or error.status == 408
-
-
 def batch_api(model: RemoteModel) -> BatchApi:
-    from faircall.providers.anthropic import AnthropicBatches
-    from faircall.providers.openai import OpenAIBatches
-
-    if model.spec.provider == "openai":
-        return OpenAIBatches(model)
-    if model.spec.provider == "anthropic":
-        return AnthropicBatches(model)
-    raise no_batches(model.spec.name)
+    if model.provider.batches is None:
+        raise no_batches(model.spec.name)
+    return model.provider.batches(model)
 
 
 def no_batches(model: str) -> InputError:
-    return InputError(f"{model} has no batch API. Batches need an openai/ or anthropic/ model.")
+    able = listing(f"{prefix}/" for prefix in PROVIDERS if provider_class(prefix).batches)
+    return InputError(f"{model} has no batch API. Batches need an {able} model.")

@@ -55,7 +55,7 @@ async def post(url: str, headers: dict[str, str], proxy: str | None, data: bytes
 
 
 async def probe_server(url: str, headers: dict[str, str], proxy: str | None) -> None:
-    """Wait for any response to a GET, or any failure: the calls will meet that for themselves."""
+    """Wait for any response to a GET, or for a connection error, which the calls also get."""
     import aiohttp
 
     # Not from the pool, where it could queue behind the calls that it is asking about.
@@ -83,7 +83,7 @@ async def session() -> "ClientSession":
 
 
 async def _own(key: tuple[int, asyncio.AbstractEventLoop]) -> AsyncGenerator["ClientSession", None]:
-    """A suspended generator is the one thing that a loop tidies up on its way out."""
+    """Hold the session in an async generator, since a loop closes those when it shuts down."""
     import aiohttp
 
     try:

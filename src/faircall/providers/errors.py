@@ -8,16 +8,18 @@ from typing import Any
 
 from faircall.core.errors import DecisionError, excerpt
 
+# Gateways pass these on from any vendor. A provider adds its own in `Provider.error_codes`.
 _BILLING = re.compile(
-    "insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)"
-    "|organization_usage_limit_exceeded|credit balance is too low|billing_error"
+    "insufficient_quota|credit_balance_exhausted|credit balance is too low"
+    "|spend_limit_(exceeded|reached)"
 )
-_FILTERED = re.compile("content_filter|ResponsibleAIPolicyViolation")
-_NO_MODEL = re.compile("model_not_found|not a valid model|DeploymentNotFound")
+_TOO_LONG = re.compile(
+    "context[ _](length|size|window)|too (long|large|many tokens)|maximum context", re.I
+)
 
 
 class ProviderError(DecisionError):
-    """One failed attempt. `wait` is how long the provider asked us to stay away."""
+    """One failed attempt. `wait` is how long the provider asked us to wait."""
 
     status: int = 0
     retry: bool = False
@@ -35,16 +37,18 @@ def transient(kind: str, message: str, *, lost: bool = False) -> ProviderError:
 def classify(status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
     if status == 402 or _BILLING.search(body):
         kind = "billing"
-    elif status in (400, 403) and _FILTERED.search(body):
+    elif status in (400, 403) and "content_filter" in body:
         kind = "refusal"
-    elif status == 404 or _NO_MODEL.search(body):
+    elif status == 404 or "model_not_found" in body:
         kind = "unknown_model"
     elif status == 401 or (status == 403 and "flagged" not in body):
         kind = "auth"
     elif status == 429 and "Request too large" not in body:  # No wait makes that one fit.
         kind = "rate_limit"
+    elif status in (408, 409) or status >= 500:
+        kind = "server"
     else:
-        kind = "server" if status in (408, 409) or status >= 500 else "rejected"
+        kind = "too_long" if status == 413 or _TOO_LONG.search(body) else "rejected"
     error = ProviderError(kind, f"HTTP {status}: {excerpt(_message(body), 300)}", body[:4000])
     error.status = status
     told = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
@@ -58,6 +62,10 @@ def error_in_body(error: Any) -> ProviderError:
     code = error.get("code") if isinstance(error, dict) else None
     status = code if isinstance(code, int) and code >= 400 else 500
     return classify(status, json.dumps({"error": error}), {})
+
+
+def error_body(message: str) -> bytes:
+    return json.dumps({"error": {"message": message}}).encode()
 
 
 def _message(body: str) -> str:

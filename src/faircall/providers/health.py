@@ -5,14 +5,14 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 Probe = Callable[[], Coroutine[Any, Any, object]]
-"""Returns once the server has given any sign of life."""
+"""Returns once the server has responded in any way."""
 
 QUIET = 15.0
 _PATIENCE = 10.0
 
 
 class HealthCheck:
-    """One endpoint's signs of life, on one event loop. All who wait share each probe."""
+    """Probes a silent endpoint, on one event loop. All who wait share each probe."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

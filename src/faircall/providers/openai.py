@@ -1,5 +1,6 @@
-"""OpenAI's Batch API: upload a file, start a batch on it, and read two files of results."""
+"""OpenAI: its GPT models and its Batch API."""
 
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -7,16 +8,23 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from faircall.providers.batches import (
-    CANCELLED,
-    EXPIRED,
-    BatchApi,
-    Ended,
-    Listing,
-    Result,
-    decoded,
-    error_body,
-)
+from faircall.providers.base import Provider
+from faircall.providers.batches import CANCELLED, EXPIRED, BatchApi, Ended, Listing, Result, decoded
+from faircall.providers.dialect import Dialect
+from faircall.providers.environment import setting
+from faircall.providers.errors import error_body
+
+
+class GptDialect(Dialect):
+    def read_name(self, name: str, *, reasons: bool = False) -> None:
+        gpt = re.match(r"gpt-(\d+(?:\.\d+)?)", name)
+        version = float(gpt[1]) if gpt and "-chat" not in name else 0.0
+        version = version if version < 35 else 3.5  # Azure spells 3.5 "35".
+        super().read_name(name, reasons=version >= 5)
+        must = self.only_responses or "-astra" in name or ("-sol" in name and version >= 6.1)
+        self.can_skip_reasoning = version >= 5.1 and not must
+        self.chat_tools_forbid_reasoning = version >= 5.4
+        self.has_cache_breakpoints = version >= 5.6
 
 
 class _Error(Struct):
@@ -59,6 +67,8 @@ class _Line(Struct):
 
 
 class OpenAIBatches(BatchApi):
+    """Uploads a file, starts a batch on it, and reads two files of results."""
+
     MOST_REQUESTS = 50_000
     MOST_BYTES = 200 * 10**6
     FRAME = (b"", b"\n", b"\n")
@@ -115,3 +125,17 @@ class OpenAIBatches(BatchApi):
         error = found.error or _Error()
         status = {"batch_expired": EXPIRED, "batch_cancelled": CANCELLED}.get(error.code or "", 500)
         return Result(found.custom_id, status, error_body(error.message or "The request failed."))
+
+
+class OpenAI(Provider):
+    url_variable, default_url = "OPENAI_BASE_URL", "https://api.openai.com/v1"
+    key_variables = ("OPENAI_API_KEY",)
+    error_codes = {"billing": "organization_usage_limit_exceeded"}
+    dialect, batches = GptDialect, OpenAIBatches
+
+    def headers(self, key: str | None, variable: str | None) -> dict[str, str]:
+        headers = super().headers(key, variable)
+        for header, name in (("Organization", "OPENAI_ORG_ID"), ("Project", "OPENAI_PROJECT_ID")):
+            if not self.spec.base_url and (value := setting(name)):
+                headers[f"OpenAI-{header}"] = value
+        return headers

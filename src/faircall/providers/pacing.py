@@ -1,23 +1,24 @@
 """When to call one endpoint, and when to give up on it.
 
-The *window* is how many requests may be in flight: it shrinks when the server slows down or
-fails. `Rate` spaces them out. While nothing but failures comes back, only a few probes are sent.
+All the callers of a model share one `RateLimiter`. Each has its own queue and *window*, so that a
+guard never waits behind a run's backlog. The window is how many requests may be in flight: it
+shrinks when the server slows down or fails, and during an outage only a few probes are sent.
 """
 
 import asyncio
+import os
 from collections import deque
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from faircall.core.errors import DecisionError
 from faircall.providers.health import HealthCheck
 from faircall.providers.quota import Quota
-from faircall.providers.rate import Rate
+from faircall.providers.rate import RateLimiter
 
 WIDEST = 512
 _NEVER = float("-inf")
 _OUTAGE = 10
-"""So many different requests must fail in a row before the endpoint is blamed, and not they."""
+"""How many different requests must fail in a row to count as an outage."""
 
 
 class Ticket(NamedTuple):
@@ -25,21 +26,22 @@ class Ticket(NamedTuple):
 
     sent: float
     successes: int
+    limiter_time: float
 
 
 class Pacer:
     """Belongs to one event loop. Every `acquire` is followed by one `release`."""
 
-    def __init__(self, window: int, widest: int = WIDEST) -> None:
+    def __init__(self, rate: RateLimiter, window: int, widest: int) -> None:
         self._loop = asyncio.get_running_loop()
-        self._rate = Rate(self._loop.time())
+        self._rate = rate
         self._window = self._window_before_outage = float(min(window, widest))
         self._widest = widest
         self._waiting: deque[asyncio.Future[Ticket]] = deque()
         self._timer: asyncio.TimerHandle | None = None
         self._overloaded = self._next_probe = self._last_trouble = self._ended = _NEVER
         self._trouble_since: float | None = None
-        self._ending: DecisionError | None = None
+        self._fatal: DecisionError | None = None
         self._successes = self._failures = self._suspects = 0
         self._fastest, self._slowest = float("inf"), 0.0
         self.in_flight = 0
@@ -49,8 +51,8 @@ class Pacer:
 
     async def acquire(self, first_sent: float | None = None) -> Ticket:
         """Wait for a turn. A retry says when its request was first sent, and goes ahead."""
-        if first_sent is not None and first_sent <= self._ended and self._ending:
-            raise _copy(self._ending)
+        if first_sent is not None and first_sent <= self._ended and self._fatal:
+            raise _copy(self._fatal)
         if not self._waiting and self.in_flight < int(self._window) and self._delay() <= 0:
             return self._issue()
         turn: asyncio.Future[Ticket] = self._loop.create_future()
@@ -87,7 +89,8 @@ class Pacer:
 
     def limited(self, ticket: Ticket, wait: float) -> None:
         """Take note of a 429."""
-        self._rate.refused(ticket.sent, wait, self._note_trouble(ticket))
+        self._note_trouble(ticket)
+        self._rate.refused(ticket.limiter_time, wait)
         if not self._rate.is_known:
             self._narrow()
 
@@ -125,7 +128,7 @@ class Pacer:
         return self._suspects >= _OUTAGE and self._troubled_for > (20 if self._successes else 8)
 
     @property
-    def is_shut(self) -> bool:
+    def is_exhausted(self) -> bool:
         """Whether requests have been refused for longer than a limit by the minute explains."""
         return self._troubled_for > (130 if self._successes else 25)
 
@@ -137,11 +140,11 @@ class Pacer:
         quiet = self._loop.time() - self.last_heard > 20
         return quiet and (crowd_waits or ticket.sent <= self._ended)
 
-    def turn_away(self, error: DecisionError) -> None:
+    def fail_waiting(self, error: DecisionError) -> None:
         """Fail every request that is queued or between attempts. Later ones start afresh."""
-        self._ended, self._ending = self._loop.time(), error
+        self._ended, self._fatal = self._loop.time(), error
         self._end_trouble()
-        self._rate = Rate(self._ended)
+        self._rate.reset()
         while self._waiting:
             if not (turn := self._waiting.popleft()).done():
                 turn.set_exception(_copy(error))
@@ -161,7 +164,7 @@ class Pacer:
         return now
 
     def _narrow(self) -> None:
-        """Give the place of a request that was turned down to no other."""
+        """Shrink the window by one, but not below two."""
         self._window = max(min(2.0, self._window), self._window - 1)
 
     def _end_trouble(self) -> None:
@@ -171,14 +174,11 @@ class Pacer:
         self._failures = self._suspects = 0
 
     def _delay(self) -> float:
-        now = self._loop.time()
-        return max(self._rate.delay(now), self._next_probe - now)
+        return max(self._rate.delay(), self._next_probe - self._loop.time())
 
     def _issue(self) -> Ticket:
-        now = self._loop.time()
-        self._rate.sent(now)
         self.in_flight += 1
-        return Ticket(now, self._successes)
+        return Ticket(self._loop.time(), self._successes, self._rate.sent())
 
     def _admit(self) -> None:
         while self._waiting and self.in_flight < int(self._window):
@@ -201,14 +201,16 @@ def _copy(error: DecisionError) -> DecisionError:
     return DecisionError(error.kind, error.message, error.reply)
 
 
-_pacers: dict[tuple[asyncio.AbstractEventLoop, Hashable], Pacer] = {}
+_limiters: dict[tuple[int, str], RateLimiter] = {}
+_pacers: dict[tuple[asyncio.AbstractEventLoop, str, int, int], Pacer] = {}
 
 
-def pacer_for(limit: Hashable, window: int, widest: int) -> Pacer:
-    """The running loop's pacer for everything that shares the rate limit named `limit`."""
-    key = (asyncio.get_running_loop(), limit)
+def pacer_for(limit: str, window: int, widest: int) -> Pacer:
+    """The running loop's pacer of this width, on the process's rate limiter named `limit`."""
+    key = (asyncio.get_running_loop(), limit, window, widest)
     if key not in _pacers:
         for stale in [old for old in list(_pacers) if old[0].is_closed()]:
             _pacers.pop(stale, None)
-        _pacers[key] = Pacer(window, widest)
+        rate = _limiters.setdefault((os.getpid(), limit), RateLimiter())
+        _pacers[key] = Pacer(rate, window, widest)
     return _pacers[key]

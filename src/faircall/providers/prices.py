@@ -1,10 +1,8 @@
 """Costs in US dollars, from the price list that genai-prices ships. Unknown is None, never 0."""
 
-import os
 import time
 from contextlib import suppress
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import msgspec
@@ -27,8 +25,13 @@ class _Tier(NamedTuple):
 
 
 def price(spec: ModelSpec, usage: Usage, *, batch: bool = False) -> float | None:
-    if spec.provider in ("local", "ollama") and not spec.id.endswith("cloud"):
-        return 0.0
+    """What `usage` costs at the provider that `spec` names."""
+    from faircall.providers.registry import provider_class
+
+    return provider_class(spec.provider)(spec).price(usage, batch=batch)
+
+
+def list_price(spec: ModelSpec, usage: Usage, batch: bool) -> float | None:
     sent, written = usage.input_tokens, usage.output_tokens
     read, kept = usage.cached_tokens, usage.cache_write_tokens
     if sent is None or written is None or min(written, read, kept, sent - read - kept) < 0:
@@ -46,9 +49,9 @@ def price(spec: ModelSpec, usage: Usage, *, batch: bool = False) -> float | None
 def _tiers(provider: str, model: str, batch: bool, day: int) -> list[_Tier]:
     """Dearest first. Kept on disk for the day: loading the list takes longer than all the rest
     of starting up, and pricing a call through it longer than making the call."""
-    package = find_spec("genai_prices")
-    assert package and package.origin
-    version = content_hash((day, package.origin, os.stat(package.origin).st_mtime_ns))
+    from importlib.metadata import version as installed
+
+    version = f"{installed('genai-prices')} {day}"
     name = f"price-{content_hash((provider, model, batch))}.json"
     with suppress(OSError, RuntimeError, ValueError, KeyError):
         text = (cache_folder() / name).read_bytes()
@@ -78,7 +81,14 @@ def _listed(provider: str, model: str, batch: bool) -> list[_Tier]:
         return _Tier(above, float(base - sent * each), float(each), *others)
 
     try:
-        tiered = [p for p in vars(quote(1).model_price).values() if isinstance(p, TieredPrices)]
+        listed = quote(1).model_price
+        rates = (
+            listed.input_mtok,
+            listed.output_mtok,
+            listed.cache_read_mtok,
+            listed.cache_write_mtok,
+        )
+        tiered = [rate for rate in rates if isinstance(rate, TieredPrices)]
         starts = {0, *(step.start for prices in tiered for step in prices.tiers)}
         return [tier(above) for above in sorted(starts, reverse=True)]
     except (LookupError, ValueError):

@@ -2,10 +2,12 @@
 
 There is no rate until the server signals one. Sending is judged a period at a time: when too
 much of a period was refused, the rate becomes what was accepted; otherwise it creeps up, faster
-the longer all goes well. Times are seconds on any one clock.
+the longer all goes well. Threads share it, so it keeps its own clock.
 """
 
+import threading
 from dataclasses import dataclass
+from time import monotonic
 
 from faircall.providers.quota import Quota
 
@@ -20,71 +22,87 @@ class _Period:
     sent: int = 0
     refused: int = 0
     late: int = 0
-    """The refusals among those that were of requests sent in an earlier period."""
-    shut: float | None = None
+    """How many of the 429s were to requests sent in an earlier period."""
+    paused: float | None = None
     """When so much had been refused that sending paused."""
 
 
-class Rate:
-    def __init__(self, now: float) -> None:
-        self._per_second: float | None = None
-        self._next_send = self._paused_until = self._cut = self._last_sent = now
-        self._period, self._before = _Period(now), _Period(now)
-        self._clean_periods = self._barren_periods = self._cuts_in_a_row = 0
-        self._background = 0.0
-        """The share of 429s that slowing down was found not to cure."""
+class RateLimiter:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.reset()
+
+    def reset(self) -> None:
+        with self._lock:
+            now = monotonic()
+            self._per_second: float | None = None
+            self._next_send = self._paused_until = self._cut = self._last_sent = now
+            self._period, self._before = _Period(now), _Period(now)
+            self._clean_periods = self._refused_periods = self._cuts_in_a_row = 0
+            self._background = 0.0
+            """The share of 429s that slowing down was found not to cure."""
 
     @property
     def is_known(self) -> bool:
         return self._per_second is not None
 
-    def delay(self, now: float) -> float:
+    def delay(self) -> float:
         """How long the next request must wait."""
-        if now >= self._paused_until:
-            period = self._period
-            span = now - period.began
-            if period.shut is not None or (span >= 1 and period.sent >= 10) or span >= 10:
-                self._judge(period, now)
-                self._before, self._period = period, _Period(now)
-        return max(self._paused_until, self._next_send) - now
+        with self._lock:
+            if (now := monotonic()) >= self._paused_until:
+                period = self._period
+                span = now - period.began
+                if period.paused is not None or (span >= 1 and period.sent >= 10) or span >= 10:
+                    self._judge(period, now)
+                    self._before, self._period = period, _Period(now)
+            return max(self._paused_until, self._next_send) - now
 
-    def sent(self, now: float) -> None:
-        if not self._period.sent and now - self._last_sent > 1 and not self._period.refused:
-            self._period.began = now  # Time spent idle says nothing of the limit.
-        self._period.sent += 1
-        self._last_sent = now
-        if self._per_second:
-            # Timers are coarse, so a little lost time may be made up.
-            self._next_send = max(self._next_send, now - 0.05) + 1 / self._per_second
+    def sent(self) -> float:
+        """Count a request. Returns its time, for `refused`."""
+        with self._lock:
+            now = monotonic()
+            if not self._period.sent and now - self._last_sent > 1 and not self._period.refused:
+                self._period.began = now  # Time spent idle says nothing of the limit.
+            self._period.sent += 1
+            self._last_sent = now
+            if self._per_second:
+                # Timers are coarse, so a little lost time may be made up.
+                self._next_send = max(self._next_send, now - 0.05) + 1 / self._per_second
+            return now
 
-    def refused(self, sent: float, wait: float, now: float) -> None:
+    def refused(self, sent: float, wait: float) -> None:
         """Take note of a 429 that asks for `wait` seconds, to a request sent at `sent`."""
-        if sent < self._cut:
-            return  # It says nothing of the present rate.
-        period = self._period
-        period.refused += 1
-        period.late += sent < period.began
-        if period.shut is None and period.refused > 2 + (1 + self._background) / 2 * period.sent:
-            period.shut = now
-            self._paused_until = now + max(wait, min(0.25 * self._barren_periods**2, 5.0))
+        with self._lock:
+            if sent < self._cut:
+                return  # It says nothing of the present rate.
+            period = self._period
+            period.refused += 1
+            period.late += sent < period.began
+            if (
+                period.paused is None
+                and period.refused > 2 + (1 + self._background) / 2 * period.sent
+            ):
+                period.paused = now = monotonic()
+                self._paused_until = now + max(wait, min(0.25 * self._refused_periods**2, 5.0))
 
     def advise(self, quota: Quota) -> None:
         """Take note of a limit that is nearly used up: go no faster than it fills again."""
-        refill = (quota.limit - quota.remaining) / max(quota.reset, 1.0)
-        self._per_second, self._clean_periods = max(0.97 * refill, _SLOWEST), 0
+        with self._lock:
+            refill = (quota.limit - quota.remaining) / max(quota.reset, 1.0)
+            self._per_second, self._clean_periods = max(0.97 * refill, _SLOWEST), 0
 
     def _judge(self, period: _Period, now: float) -> None:
         sent, refused, began = period.sent, period.refused, period.began
-        if period.shut is not None and period.late > refused / 2:
-            # The refusals were slow to come, and belong with what was sent before.
+        if period.paused is not None and period.late > refused / 2:
+            # The 429s were slow to come, and belong with what was sent before.
             before = self._before
             sent, refused, began = sent + before.sent, refused + before.refused, before.began
         span = now - began
-        if period.shut is not None:
+        if period.paused is not None:
             # The limit was filling again while we sent, as it was while we paused.
-            span = max(period.shut - began, self._paused_until - period.shut, 0.05)
+            span = max(period.paused - began, self._paused_until - period.paused, 0.05)
         loss = min(1.0, refused / max(sent, 1))
-        self._barren_periods = self._barren_periods + 1 if loss == 1 else 0
+        self._refused_periods = self._refused_periods + 1 if loss == 1 else 0
         self._background -= 0.1 * max(0.0, self._background - loss)
         chance = 2 * (self._background / max(sent, 1)) ** 0.5
         if now - max(self._last_sent, self._paused_until) > _FORGOTTEN_AFTER:

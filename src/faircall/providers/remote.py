@@ -9,39 +9,37 @@ from typing import Any, Self
 import msgspec
 
 from faircall.core.case import content_hash
-from faircall.core.definition import ModelSpec
 from faircall.core.errors import DecisionError
 from faircall.core.messages import Reply, Request, Usage
 from faircall.providers import connections, wire
-from faircall.providers.base import Endpoint, base_url, endpoint
+from faircall.providers.base import Endpoint, Provider
 from faircall.providers.budget import current_claim
 from faircall.providers.connections import Response, Transport
-from faircall.providers.dialect import Dialect
 from faircall.providers.errors import ProviderError, classify, transient
 from faircall.providers.health import QUIET, Probe
 from faircall.providers.pacing import WIDEST, Pacer, Ticket, pacer_for
-from faircall.providers.prices import price
 from faircall.providers.quota import scarce_quota
 
 _ATTEMPTS = 5
 _LONGEST_WAIT = 120.0
-_MOST_REFUSALS = 50
+_MOST_RATE_LIMITS = 50
 _LONGEST_SILENCE = 25.0
 _USUAL_DEADLINE = 60.0
 
 
 class RemoteModel:
-    """Implements Model. `concurrency` fixes the widest window, which otherwise starts at 128."""
+    """Implements Model. `concurrency` is the first and the largest number of calls at once."""
 
-    def __init__(self, spec: ModelSpec, concurrency: int | None = None) -> None:
-        self.spec = spec
-        self.dialect = Dialect(spec)
+    def __init__(self, provider: Provider, concurrency: int | None = None) -> None:
+        self.provider, self.spec = provider, provider.spec
+        self.dialect = provider.dialect(provider.spec)
+        self.input_bytes: int | None = provider.input_bytes
         self._concurrency = concurrency
         self._transport: Transport = connections.post
         self._probe: Probe | None = self._probe_server
 
     def through(self, transport: Transport, probe: Probe | None = None) -> Self:
-        """The same model, with the same pacing, reached another way."""
+        """The same model, with the same rate limit, on another transport."""
         twin = copy.copy(self)
         twin._transport, twin._probe = transport, probe
         return twin
@@ -54,11 +52,11 @@ class RemoteModel:
     @cached_property
     def identity(self) -> str:
         settings = msgspec.structs.replace(self.spec, timeout=None, api_key_env=None)
-        return content_hash((settings, base_url(self.spec)))
+        return content_hash((settings, self.provider.base_url()))
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        return endpoint(self.spec)
+        return self.provider.endpoint()
 
     @cached_property
     def proxy(self) -> str | None:
@@ -76,11 +74,13 @@ class RemoteModel:
         sent = len(msgspec.json.encode(body := self.body(request))) + 600
         limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
         written = max(body.get(key) or 0 for key in limits) or self.dialect.max_tokens(request)
-        return price(self.spec, Usage(sent, written * (body.get("n") or 1), 0, sent), batch=batch)
+        return self.provider.price(
+            Usage(sent, written * (body.get("n") or 1), 0, sent), batch=batch
+        )
 
     def deadline(self, request: Request) -> float:
         """Seconds that one attempt may take, without time spent queued."""
-        slow = self.dialect.thinks(request) or self.spec.provider == "ollama"
+        slow = self.dialect.thinks(request) or self.provider.is_slow
         return self.spec.timeout or (180.0 if slow else _USUAL_DEADLINE)
 
     def path(self, request: Request) -> str:
@@ -89,10 +89,13 @@ class RemoteModel:
     def read(self, request: Request, response: Response, *, batch: bool = False) -> Reply:
         """The priced reply in a response. Raises ProviderError where it holds an error."""
         status, headers, raw, latency = response
-        if status != 200:
-            raise classify(status, self.endpoint.scrub(raw.decode(errors="replace")), headers)
-        reply = wire.decode(request, self.dialect, self.scrubbed(raw))
-        cost = price(self.spec, reply.usage, batch=batch)
+        try:
+            if status != 200:
+                raise classify(status, self.endpoint.scrub(raw.decode(errors="replace")), headers)
+            reply = wire.decode(request, self.dialect, self.scrubbed(raw))
+        except ProviderError as error:
+            raise self.provider.reclassify(error) from None
+        cost = self.provider.price(reply.usage, batch=batch)
         reply.usage, reply.latency = msgspec.structs.replace(reply.usage, cost=cost), latency
         return reply
 
@@ -104,18 +107,18 @@ class RemoteModel:
     def adapted(self, request: Request, body: dict[str, Any], error: ProviderError) -> bool:
         """Whether `body` was rejected for something that the next one will be without."""
         return (
-            error.kind == "rejected"
+            error.kind in ("rejected", "too_long")
             and self.dialect.adapt(request, body, error.reply or "")
             and self.body(request) != body
         )
 
     async def __call__(self, request: Request) -> Reply:
         await connections.session()  # Loading the client must not count as the server's time.
-        start = self._concurrency or (4 if self.spec.provider == "ollama" else 128)
+        start = self._concurrency or self.provider.start_concurrency
         pacer = pacer_for(self._limit, start, self._concurrency or WIDEST)
         claim = current_claim.get()
         first_sent: float | None = None
-        failures = refusals = 0
+        failures = rate_limits = 0
         while True:
             ticket = await pacer.acquire(first_sent)
             first_sent = ticket.sent if first_sent is None else first_sent
@@ -126,26 +129,26 @@ class RemoteModel:
                 error = caught
                 if claim:
                     claim.lost = error.lost
-                if ending := self._ending(error, pacer, ticket, retried=failures > 0):
-                    pacer.turn_away(ending)
-                    raise ending from None
+                if fatal := self._fatal_error(error, pacer, ticket, retried=failures > 0):
+                    pacer.fail_waiting(fatal)
+                    raise fatal from None
             finally:
                 pacer.release()
             if self.adapted(request, body, error):
                 continue
             # Neither a wait for one's turn nor an outage is a failure of this request.
             if error.kind == "rate_limit":
-                refusals += 1
+                rate_limits += 1
             elif not (failures and pacer.is_interrupted):
                 failures += 1
             # While others get through, a failure is likely bad luck, and trying on delays no one.
             others_succeed = pacer.last_success > first_sent and pacer.in_flight > 0
             spent = failures >= _ATTEMPTS * (2 if others_succeed else 1)
             admits_some = pacer.has_worked or pacer.in_flight > 0
-            spent |= refusals >= (_MOST_REFUSALS if admits_some else _ATTEMPTS)
+            spent |= rate_limits >= (_MOST_RATE_LIMITS if admits_some else _ATTEMPTS)
             wait = error.wait
             if wait is None:
-                doublings = min(refusals, 6) if error.kind == "rate_limit" else min(failures, 4)
+                doublings = min(rate_limits, 6) if error.kind == "rate_limit" else min(failures, 4)
                 wait = 0.1 * 2**doublings * random.uniform(0.5, 1)
             if not error.retry or spent or wait > _LONGEST_WAIT:
                 raise self.explained(error)
@@ -157,7 +160,7 @@ class RemoteModel:
     def _limit(self) -> str:
         """Providers count for each key and model, whatever the settings."""
         found = self.endpoint
-        return content_hash((found.url, found.headers, self.spec.id, self._concurrency))
+        return content_hash((found.url, found.headers, self.spec.id))
 
     async def _attempt(
         self, request: Request, body: dict[str, Any], pacer: Pacer, ticket: Ticket, since: float
@@ -203,16 +206,16 @@ class RemoteModel:
         pacer.succeeded(ticket, deadline, quota)
         return reply
 
-    def _ending(
+    def _fatal_error(
         self, error: ProviderError, pacer: Pacer, ticket: Ticket, *, retried: bool
     ) -> DecisionError | None:
-        """Tell the pacer of a failure. Gives the error to end on, if no request can succeed."""
+        """Tell the pacer of a failure. Returns an error if no request can succeed any more."""
         if error.fatal:
             return self.explained(error)
         if error.kind == "rate_limit":
             wait = 1.0 if error.wait is None else error.wait
             pacer.limited(ticket, min(wait, _LONGEST_WAIT))
-            hopeless = wait > _LONGEST_WAIT or pacer.is_shut
+            hopeless = wait > _LONGEST_WAIT or pacer.is_exhausted
             return self.explained(error, "unreachable") if hopeless else None
         if not error.retry:
             return None

@@ -10,8 +10,7 @@ import msgspec
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import InputError, excerpt, listing
 from faircall.providers import connections
-from faircall.providers.base import PROVIDERS
-from faircall.providers.registry import CHAT_PROVIDERS, open_model
+from faircall.providers.registry import CHAT_PROVIDERS, PROVIDERS, open_model
 from faircall.server.replies import Refusal
 
 Allows = Callable[[str], Awaitable[bool]]

@@ -1,6 +1,7 @@
 """The embedded chat model: llama.cpp behind the ordinary Chat Completions path."""
 
 import asyncio
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,47 @@ from faircall.core.definition import ModelSpec
 from faircall.core.errors import InputError
 from faircall.core.messages import Reply, Request, ToolCall, Usage
 from faircall.providers import connections
-from faircall.providers.base import Endpoint
+from faircall.providers.base import Endpoint, Provider
+from faircall.providers.dialect import Dialect
 from faircall.providers.remote import RemoteModel
 
 _OPENING = "<tool_call"
 _LONGEST_REASON = 240
+# A small model that runs on is mostly caught in a loop, and each hundred tokens take seconds.
+_MAX_TOKENS = 320
+# Enough tokens to see whether a call begins, and to tell a question from an answer.
+_PREFIX_TOKENS = {"outcome": 4, "calls": 4, "gist": 40}
+
+
+class _SmallModelDialect(Dialect):
+    unsupported = ("max_completion_tokens",)
+    fills_tool_results = False
+
+    def temperature(self, request: Request) -> float | None:
+        greedy = replace(request, temperature=0) if request.temperature is None else request
+        return super().temperature(greedy)
+
+    def max_tokens(self, request: Request) -> int:
+        if request.need != "all":
+            return _PREFIX_TOKENS[request.need]
+        usual = _MAX_TOKENS * math.isqrt(request.room)
+        return super().max_tokens(request) if self.spec.max_tokens else usual
+
+    def extra_parameters(self, request: Request) -> dict[str, Any]:
+        # A small model that ran out of room has nearly always repeated one call without end.
+        return {"parallel_tool_calls": False} if request.tools and request.room > 1 else {}
+
+
+class LocalProvider(Provider):
+    dialect = _SmallModelDialect
+
+    def endpoint(self) -> Endpoint:
+        served = llama.serve(self.spec.id or llama.DEFAULT)
+        headers = {"Content-Type": "application/json"} | self.headers(served.key, None)
+        return Endpoint(f"{served.url}/v1", headers, served.key)
+
+    def price(self, usage: Usage, *, batch: bool = False) -> float:
+        return 0.0
 
 
 class LocalModel(RemoteModel):
@@ -25,7 +62,9 @@ class LocalModel(RemoteModel):
 
     def __init__(self, spec: ModelSpec) -> None:
         self.source = spec.id or llama.DEFAULT
-        super().__init__(replace(spec, timeout=spec.timeout or 1800.0), concurrency=1)
+        super().__init__(
+            LocalProvider(replace(spec, timeout=spec.timeout or 1800.0)), concurrency=1
+        )
         self._sees_tools: bool | None = None
 
     @cached_property
@@ -33,12 +72,6 @@ class LocalModel(RemoteModel):
         file = Path(self.source)
         version = (file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else None
         return content_hash((replace(self.spec, name=self.source, timeout=None), version))
-
-    @cached_property
-    def endpoint(self) -> Endpoint:
-        served = llama.serve(self.source)
-        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {served.key}"}
-        return Endpoint(f"{served.url}/v1", headers, served.key)
 
     @cached_property
     def proxy(self) -> None:
@@ -68,17 +101,17 @@ class LocalModel(RemoteModel):
             )
         if request.need == "all" or not self._calls_come_first:
             return await super().__call__(replace(request, need="all"))
-        glimpse = await super().__call__(request)
-        if glimpse.ending != "length":
-            return glimpse
-        if _OPENING not in glimpse.text:
-            return replace(glimpse, ending="done")
+        prefix = await super().__call__(request)
+        if prefix.ending != "length":
+            return prefix
+        if _OPENING not in prefix.text:
+            return replace(prefix, ending="done")
         if request.need == "outcome" and len(request.tools) == 1:
             call = ToolCall(request.tools[0].name)
-            return replace(glimpse, text="", tool_calls=(call,), ending="done")
+            return replace(prefix, text="", tool_calls=(call,), ending="done")
         reply = await super().__call__(replace(request, need="all"))
         usage = Usage(reply.usage.input_tokens, reply.usage.output_tokens, cost=0.0)
-        return replace(reply, latency=glimpse.latency + reply.latency, usage=usage)
+        return replace(reply, latency=prefix.latency + reply.latency, usage=usage)
 
     async def start(self) -> Endpoint:
         """Download and load the model, if that is still to do."""

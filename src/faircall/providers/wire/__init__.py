@@ -22,7 +22,8 @@ WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": mess
 
 
 def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
-    return WIRES[dialect.api(request)].encode(request, dialect) | dialect.spec.extra_body
+    body = WIRES[dialect.api(request)].encode(request, dialect)
+    return body | dialect.extra_parameters(request) | dialect.spec.extra_body
 
 
 def decode(request: Request, dialect: Dialect, body: bytes) -> Reply:

@@ -8,7 +8,14 @@ from msgspec import Struct
 from faircall.core.messages import Reply, Request, Token, Usage
 from faircall.providers.dialect import Dialect
 from faircall.providers.errors import error_in_body
-from faircall.providers.wire import turns as talk
+from faircall.providers.wire.turns import (
+    Turn,
+    arguments_text,
+    cache_mark,
+    paired_turns,
+    read_call,
+    system_text,
+)
 
 PATH = "/chat/completions"
 
@@ -29,8 +36,6 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
         body["tools"] = [
             {"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools
         ]
-        if dialect.one_call_only(request):
-            body["parallel_tool_calls"] = False
     elif function := dialect.forced_function(request):
         body["tools"] = [{"type": "function", "function": function}]
         if "tool_choice" not in dialect.dropped:
@@ -43,23 +48,19 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
 
 
 def _messages(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
-    turns = talk.paired_turns(request, fill=not dialect.is_local)
+    turns = paired_turns(request, fill=dialect.fills_tool_results)
     messages = [_message(turn) for turn in turns]
-    mark = talk.cache_mark(turns, ("user",))
+    mark = cache_mark(turns, ("user",))
     marked = None if mark is None else messages[mark]
-    if system := talk.system_text(request):
+    if system := system_text(request):
         messages.insert(0, {"role": "system", "content": system})
         marked = marked or messages[0]
-    if marked and dialect.marks_cache:
-        part = {"type": "text", "text": marked["content"]}
-        marked["content"] = [part | {"prompt_cache_breakpoint": {"mode": "explicit"}}]
-    elif marked and dialect.spec.name.startswith("openrouter/anthropic/"):
-        part = {"type": "text", "text": marked["content"]}
-        marked["content"] = [part | {"cache_control": {"type": "ephemeral"}}]
+    if marked and (marker := dialect.cache_marker):
+        marked["content"] = [{"type": "text", "text": marked["content"], **marker}]
     return messages
 
 
-def _message(turn: talk.Turn) -> dict[str, Any]:
+def _message(turn: Turn) -> dict[str, Any]:
     message = turn.message
     encoded: dict[str, Any] = {"role": message.role, "content": message.content}
     if message.role == "tool":
@@ -70,7 +71,7 @@ def _message(turn: talk.Turn) -> dict[str, Any]:
             {
                 "id": id_,
                 "type": "function",
-                "function": {"name": call.name, "arguments": talk.arguments_text(call)},
+                "function": {"name": call.name, "arguments": arguments_text(call)},
             }
             for id_, call in zip(turn.ids, message.tool_calls, strict=True)
         ]
@@ -150,7 +151,7 @@ def decode(body: bytes) -> Reply:
         raise ValueError("it ends in a call, but holds none")
     return Reply(
         text=message.content or "",
-        tool_calls=tuple(talk.read_call(f.name, f.arguments) for f in functions),
+        tool_calls=tuple(read_call(f.name, f.arguments) for f in functions),
         tokens=choice.logprobs.content if choice.logprobs else None,
         usage=usage,
     )

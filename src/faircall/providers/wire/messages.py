@@ -8,17 +8,17 @@ from msgspec import Struct
 from faircall.core.messages import Reply, Request, ToolCall, Usage
 from faircall.providers.dialect import Dialect
 from faircall.providers.errors import error_in_body
-from faircall.providers.wire import turns as talk
+from faircall.providers.wire.turns import Turn, cache_mark, paired_turns, system_text
 
 PATH = "/messages"
 _MARK = {"type": "ephemeral"}
 
 
 def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
-    turns = talk.paired_turns(request)
-    mark = talk.cache_mark(turns, ("user", "assistant", "tool"))
+    turns = paired_turns(request)
+    mark = cache_mark(turns, ("user", "assistant", "tool"))
     body: dict[str, Any] = {"model": dialect.spec.id, "max_tokens": dialect.max_tokens(request)}
-    if system := talk.system_text(request):
+    if system := system_text(request):
         body["system"] = [{"type": "text", "text": system, "cache_control": _MARK}]
     body["messages"] = _messages(turns, mark)
     if dialect.skips_thinking(request):
@@ -48,7 +48,7 @@ def _tool(function: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _messages(turns: list[talk.Turn], mark: int | None) -> list[dict[str, Any]]:
+def _messages(turns: list[Turn], mark: int | None) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
     for index, (message, ids, _) in enumerate(turns):
         blocks: list[dict[str, Any]] = []

@@ -8,8 +8,8 @@ from msgspec import Struct
 from faircall.core.messages import Reply, Request, Token
 from faircall.providers.dialect import Dialect
 from faircall.providers.errors import error_in_body
-from faircall.providers.wire import turns as talk
 from faircall.providers.wire.chat import TokenDetails, usage_of
+from faircall.providers.wire.turns import arguments_text, paired_turns, read_call, system_text
 
 PATH = "/responses"
 _FEWEST_TOKENS = 16
@@ -46,12 +46,12 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
 
 def _items(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = []
-    marked = None
+    marked: dict[str, Any] | None = None
     # Some models never cache `instructions`, so the system prompt is a leading message.
-    if system := talk.system_text(request):
+    if system := system_text(request):
         marked = {"role": "system", "content": system}
         items.append(marked)
-    for message, ids, stable in talk.paired_turns(request):
+    for message, ids, stable in paired_turns(request):
         if message.role == "tool":
             result = {"call_id": ids[0], "output": message.content}
             items.append({"type": "function_call_output", **result})
@@ -60,16 +60,11 @@ def _items(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
             items.append({"role": message.role, "content": message.content})
             marked = items[-1] if stable and message.role == "user" else marked
         for id_, call in zip(ids, message.tool_calls, strict=True):
-            made = {"call_id": id_, "name": call.name, "arguments": talk.arguments_text(call)}
+            made = {"call_id": id_, "name": call.name, "arguments": arguments_text(call)}
             items.append({"type": "function_call", **made})
-    if marked and dialect.marks_cache:
-        _mark(marked)
+    if marked and (marker := dialect.cache_marker):
+        marked["content"] = [{"type": "input_text", "text": marked["content"], **marker}]
     return items
-
-
-def _mark(item: dict[str, Any]) -> None:
-    part = {"type": "input_text", "text": item["content"]}
-    item["content"] = [part | {"prompt_cache_breakpoint": {"mode": "explicit"}}]
 
 
 class _Part(Struct):
@@ -126,7 +121,7 @@ def decode(body: bytes) -> Reply:
     calls = [item for item in items if item.type == "function_call"]
     return Reply(
         text=text,
-        tool_calls=tuple(talk.read_call(call.name, call.arguments) for call in calls),
+        tool_calls=tuple(read_call(call.name, call.arguments) for call in calls),
         tokens=[token for part in parts for token in part.logprobs or ()] or None,
         usage=usage,
     )
