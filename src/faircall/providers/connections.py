@@ -54,7 +54,7 @@ async def post(url: str, headers: dict[str, str], proxy: str | None, data: bytes
     return Response(response.status, response.headers, bytes(body), time.perf_counter() - started)
 
 
-async def probe_server(url: str, headers: dict[str, str], proxy: str | None) -> None:
+async def probe(url: str, headers: dict[str, str], proxy: str | None) -> None:
     """Wait for any response to a GET, or for a connection error, which the calls also get."""
     import aiohttp
 

@@ -3,8 +3,6 @@
 import re
 from typing import Any, Literal
 
-from msgspec.structs import asdict
-
 from faircall.core.definition import ModelSpec
 from faircall.core.messages import Request, Tool
 
@@ -60,8 +58,7 @@ class Dialect:
         self.only_responses = self.reasons and bool(re.search("-(pro|healthcare|codex)", name))
 
     def api(self, request: Request) -> Api:
-        has_tools = bool(request.tools or self.forced_function(request))
-        blocked = has_tools and self.chat_tools_forbid_reasoning and self.effort != "none"
+        blocked = self.tools(request) and self.chat_tools_forbid_reasoning and self.effort != "none"
         return self.spec.api or ("responses" if self.only_responses or blocked else "chat")
 
     @property
@@ -110,17 +107,16 @@ class Dialect:
         """The schema to enforce by structured output."""
         return None if request.function or "structured output" in self.dropped else request.schema
 
-    def forced_function(self, request: Request) -> dict[str, Any] | None:
-        """The function that carries the reply where structured output does not."""
-        if "tools" in self.dropped:
-            return None
-        if function := request.function:
-            return asdict(function)
-        if request.schema and "structured output" in self.dropped:
-            return asdict(
-                Tool(name="verdict", description="Give your verdict.", parameters=request.schema)
-            )
-        return None
+    def tools(self, request: Request) -> tuple[Tool, ...]:
+        """The tools under test, or the function that carries the reply where no schema does."""
+        if request.tools or "tools" in self.dropped:
+            return request.tools
+        if request.schema and not request.function and "structured output" in self.dropped:
+            return (Tool("verdict", "Give your verdict.", request.schema),)
+        return (request.function,) if request.function else ()
+
+    def forces_call(self, request: Request) -> bool:
+        return not request.tools and "tool_choice" not in self.dropped
 
     def adapt(self, request: Request, body: dict[str, Any], complaint: str) -> bool:
         """Stop sending what a 400 complains of. True if the request is now worth sending again."""

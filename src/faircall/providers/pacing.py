@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from faircall.core.errors import DecisionError
 from faircall.providers.health import HealthCheck
-from faircall.providers.quota import Quota
-from faircall.providers.rate import RateLimiter
+from faircall.providers.rate import Quota, RateLimiter
 
 WIDEST = 512
 _NEVER = float("-inf")
@@ -67,8 +66,7 @@ class Pacer:
 
     def release(self) -> None:
         self.in_flight -= 1
-        if self._waiting:
-            self._admit()
+        self._admit()
 
     def succeeded(self, ticket: Ticket, deadline: float, quota: Quota | None = None) -> None:
         """`quota` is a limit that the reply's headers show to be nearly used up."""

@@ -1,5 +1,7 @@
 """Costs in US dollars, from the price list that genai-prices ships. Unknown is None, never 0."""
 
+import os
+import site
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -49,9 +51,9 @@ def list_price(spec: ModelSpec, usage: Usage, batch: bool) -> float | None:
 def _tiers(provider: str, model: str, batch: bool, day: int) -> list[_Tier]:
     """Dearest first. Kept on disk for the day: loading the list takes longer than all the rest
     of starting up, and pricing a call through it longer than making the call."""
-    from importlib.metadata import version as installed
-
-    version = f"{installed('genai-prices')} {day}"
+    # An upgrade touches site-packages. Asking for the package's version would slow start-up.
+    folders = filter(os.path.isdir, (*site.getsitepackages(), site.getusersitepackages()))
+    version = content_hash((day, [os.stat(folder).st_mtime_ns for folder in folders]))
     name = f"price-{content_hash((provider, model, batch))}.json"
     with suppress(OSError, RuntimeError, ValueError, KeyError):
         text = (cache_folder() / name).read_bytes()

@@ -5,15 +5,59 @@ much of a period was refused, the rate becomes what was accepted; otherwise it c
 the longer all goes well. Threads share it, so it keeps its own clock.
 """
 
+import re
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
-from time import monotonic
-
-from faircall.providers.quota import Quota
+from datetime import datetime
+from time import monotonic, time
+from typing import NamedTuple
 
 _SLOWEST = 0.2
 _TOLERATED = 0.1
 _FORGOTTEN_AFTER = 120.0
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_HEADERS = [
+    (f"{prefix}remaining{suffix}", f"{prefix}limit{suffix}", f"{prefix}reset{suffix}", unit)
+    for prefix, suffix, unit in (
+        *(("x-ratelimit-", f"-{unit}", unit) for unit in ("requests", "tokens", "project-tokens")),
+        *(
+            (f"anthropic-ratelimit-{unit}-", "", unit)
+            for unit in ("requests", "tokens", "input-tokens", "output-tokens")
+        ),
+    )
+]
+
+
+class Quota(NamedTuple):
+    """One limit, counted in requests like the one just made."""
+
+    remaining: float
+    limit: float
+    reset: float
+
+
+def scarce_quota(headers: Mapping[str, str], sent: int, received: int, below: int) -> Quota | None:
+    """The tightest limit with room for fewer than `below` more requests, if there is one."""
+    found = []
+    for remaining, limit, reset, unit in _HEADERS:
+        if remaining not in headers:
+            continue
+        size = {"requests": 1, "input-tokens": sent, "output-tokens": received}
+        each = max(1, size.get(unit, sent + received))
+        try:
+            if 0 <= (left := int(headers[remaining]) / each) < below and int(headers[limit]) > 0:
+                found.append(Quota(left, int(headers[limit]) / each, _seconds(headers[reset])))
+        except (KeyError, ValueError, OverflowError):
+            continue  # The headers are only advice; a 429 still paces us.
+    return min(found, default=None)
+
+
+def _seconds(reset: str) -> float:
+    if "T" in reset:
+        return max(0.0, datetime.fromisoformat(reset).timestamp() - time())
+    parts = re.findall(r"([\d.]+)(ms|s|m|h|$)", reset)
+    return sum(float(amount) * _UNITS.get(unit, 1) for amount, unit in parts)
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from faircall.providers.connections import Response, Transport
 from faircall.providers.errors import ProviderError, classify, transient
 from faircall.providers.health import QUIET, Probe
 from faircall.providers.pacing import WIDEST, Pacer, Ticket, pacer_for
-from faircall.providers.quota import scarce_quota
+from faircall.providers.rate import scarce_quota
 
 _ATTEMPTS = 5
 _LONGEST_WAIT = 120.0
@@ -45,9 +45,7 @@ class RemoteModel:
         return twin
 
     async def _probe_server(self) -> None:
-        await connections.probe_server(
-            self.endpoint.url + "/models", self.endpoint.headers, self.proxy
-        )
+        await connections.probe(self.endpoint.url + "/models", self.endpoint.headers, self.proxy)
 
     @cached_property
     def identity(self) -> str:

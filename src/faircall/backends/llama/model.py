@@ -93,7 +93,7 @@ class LocalModel(RemoteModel):
         return body
 
     async def __call__(self, request: Request) -> Reply:
-        await self.start()
+        await self._start()
         if request.tools and not self._sees_tools:
             raise InputError(
                 f"{self.source} has a chat template that ignores tools, so the model would never "
@@ -113,7 +113,7 @@ class LocalModel(RemoteModel):
         usage = Usage(reply.usage.input_tokens, reply.usage.output_tokens, cost=0.0)
         return replace(reply, latency=prefix.latency + reply.latency, usage=usage)
 
-    async def start(self) -> Endpoint:
+    async def _start(self) -> None:
         """Download and load the model, if that is still to do."""
         if self._sees_tools is None:
             served = await asyncio.to_thread(llama.serve, self.source)
@@ -123,4 +123,3 @@ class LocalModel(RemoteModel):
             # Only our own template is known to open a reply with its call.
             self._calls_come_first = served.has_our_template
             self._sees_tools = bool(props["chat_template_caps"]["supports_tools"])
-        return self.endpoint

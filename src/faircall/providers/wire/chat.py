@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from faircall.core.messages import Reply, Request, Token, Usage
 from faircall.providers.dialect import Dialect
@@ -32,13 +33,9 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
         body |= {"logprobs": True, "top_logprobs": alternatives}
     if dialect.marks_cache:
         body["prompt_cache_options"] = {"mode": "explicit"}
-    if request.tools:
-        body["tools"] = [
-            {"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools
-        ]
-    elif function := dialect.forced_function(request):
-        body["tools"] = [{"type": "function", "function": function}]
-        if "tool_choice" not in dialect.dropped:
+    if tools := dialect.tools(request):
+        body["tools"] = [{"type": "function", "function": asdict(tool)} for tool in tools]
+        if dialect.forces_call(request):
             # llama.cpp treats a named function as "auto"; with one tool, this means the same.
             body["tool_choice"] = "required"
     elif schema := dialect.schema(request):
@@ -122,16 +119,13 @@ class _Completion(Struct):
     error: Any = None
 
 
-_decoder = msgspec.json.Decoder(_Completion)
-
-
 def usage_of(sent: int | None, received: int | None, details: TokenDetails | None) -> Usage:
     details = details or TokenDetails()
     return Usage(sent, received, details.cached_tokens or 0, details.cache_write_tokens or 0)
 
 
 def decode(body: bytes) -> Reply:
-    completion = _decoder.decode(body)
+    completion = msgspec.json.decode(body, type=_Completion)
     choice = completion.choices[0] if completion.choices else _Choice()
     if completion.error or choice.error or choice.finish_reason == "error":
         raise error_in_body(completion.error or choice.error)

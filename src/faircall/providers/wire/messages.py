@@ -26,26 +26,19 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
     config: dict[str, Any] = {}
     if dialect.effort not in (None, "none"):
         config["effort"] = dialect.effort
-    if request.tools:
-        body["tools"] = [_tool(msgspec.structs.asdict(tool)) for tool in request.tools]
-    elif function := dialect.forced_function(request):
-        body["tools"] = [_tool(function)]
+    if tools := dialect.tools(request):
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in tools
+        ]
         # The models that cannot stop thinking are the ones that reject a forced tool.
-        if "tool_choice" not in dialect.dropped and not dialect.thinks(request):
+        if dialect.forces_call(request) and not dialect.thinks(request):
             body["tool_choice"] = {"type": "any"}
     elif schema := dialect.schema(request):
         config["format"] = {"type": "json_schema", "schema": schema}
     if config:
         body["output_config"] = config
     return body
-
-
-def _tool(function: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "name": function["name"],
-        "description": function["description"],
-        "input_schema": function["parameters"],
-    }
 
 
 def _messages(turns: list[Turn], mark: int | None) -> list[dict[str, Any]]:
@@ -94,11 +87,8 @@ class _Message(Struct):
     error: Any = None
 
 
-_decoder = msgspec.json.Decoder(_Message)
-
-
 def decode(body: bytes) -> Reply:
-    message = _decoder.decode(body)
+    message = msgspec.json.decode(body, type=_Message)
     if message.error:
         raise error_in_body(message.error)
     used = message.usage or _Usage()

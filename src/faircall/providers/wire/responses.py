@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from faircall.core.messages import Reply, Request, Token
 from faircall.providers.dialect import Dialect
@@ -31,12 +32,9 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
         body |= {"include": ["message.output_text.logprobs"], "top_logprobs": alternatives}
     if dialect.marks_cache:
         body["prompt_cache_options"] = {"mode": "explicit"}
-    loose = {"type": "function", "strict": False}
-    if request.tools:
-        body["tools"] = [loose | msgspec.structs.asdict(tool) for tool in request.tools]
-    elif function := dialect.forced_function(request):
-        body["tools"] = [loose | function]
-        if "tool_choice" not in dialect.dropped:
+    if tools := dialect.tools(request):
+        body["tools"] = [{"type": "function", "strict": False, **asdict(tool)} for tool in tools]
+        if dialect.forces_call(request):
             body["tool_choice"] = "required"
     elif schema := dialect.schema(request):
         form = {"type": "json_schema", "name": "verdict", "schema": schema, "strict": True}
@@ -96,11 +94,8 @@ class _Response(Struct):
     error: Any = None
 
 
-_decoder = msgspec.json.Decoder(_Response)
-
-
 def decode(body: bytes) -> Reply:
-    response = _decoder.decode(body)
+    response = msgspec.json.decode(body, type=_Response)
     if response.error or response.status == "failed":
         raise error_in_body(response.error)
     used = response.usage or _Usage()
