@@ -1,4 +1,7 @@
-"""What one caller learns about a model holds for every other caller in the process."""
+"""What one caller learns about a model holds for every other caller in the process.
+
+A limiter outlives its test and ports are reused, so tests that slow one name a model of their own.
+"""
 
 import asyncio
 
@@ -16,7 +19,7 @@ def cases(count):
     return [{"input": f"case {n}"} for n in range(count)]
 
 
-def guard(timeout, model=MODEL):
+def guard(timeout, model):
     return faircall.Guard(RULES | {"model": model, "guard": {"timeout": timeout}})
 
 
@@ -30,19 +33,19 @@ def check_at_once(guard, count):
 def test_a_limit_that_a_decision_learns_holds_for_a_run_and_an_async_guard(provider):
     spent = {"limit": 1, "remaining": 0, "reset": "60s"}
     provider.always(headers={f"x-ratelimit-{k}-requests": v for k, v in spent.items()})
-    judge = faircall.load(JUDGE | {"model": MODEL})
+    judge = faircall.load(JUDGE | {"model": "azure/slowed"})
     judge.decide("x")
     faircall.evaluate(judge, cases(1), concurrency=8)  # Takes the only turn for a long while.
-    [check] = check_at_once(guard(0.2), 1)
+    [check] = check_at_once(guard(0.2, "azure/slowed"), 1)
     assert (check.allowed, len(provider.requests)) == (False, 2)
 
 
 def test_429s_on_one_event_loop_pause_another_but_not_another_model(provider):
     provider.always(status=429, headers={"retry-after": "100"})
-    check_at_once(guard(1), 8)
+    check_at_once(guard(1, "azure/paused"), 8)
     provider.always(json=CLEAN)
-    assert (guard(0.2).check("x").allowed, len(provider.requests)) == (False, 8)
-    assert guard(30, "openai/gpt-4o-mini").check("x").allowed
+    assert (guard(0.2, "azure/paused").check("x").allowed, len(provider.requests)) == (False, 8)
+    assert guard(30, "azure/ours").check("x").allowed
 
 
 def test_a_rejected_parameter_is_learned_once(provider):
