@@ -15,22 +15,21 @@ import gepa
 from gepa.core.adapter import EvaluationBatch
 
 import faircall
-from faircall.core.answers import is_right, shown
+from faircall.backends.registry import chat_model
 from faircall.core.messages import Message, Request
 from faircall.datasets.cases import load_cases
 from faircall.datasets.selection import Selection
 from faircall.evaluation.comparison import compare
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import Settings, execute
-from faircall.providers.registry import open_model
 
 
 def with_texts(decision, texts):
     changes = {"instructions": texts["instructions"]}
-    if decision.shape == "tools":
+    if decision.shape.tools:
         changes["tools"] = {
             tool.name: {"description": texts[tool.name], "parameters": tool.parameters}
-            for tool in decision.tools
+            for tool in decision.shape.tools
         }
     return decision.replace(**changes)
 
@@ -47,7 +46,7 @@ class Adapter:
         job = Job(with_texts(self.decision, candidate), list(batch), scored=False)
         trials = list(asyncio.run(execute(job, self.settings)).trials)
         scores = [
-            float(t.verdict is not None and is_right(self.decision, t.case, t.verdict.answer))
+            float(t.verdict is not None and self.decision.shape.is_right(t.case, t.verdict.answer))
             for t in trials
         ]
         return EvaluationBatch(trials, scores, trials if capture_traces else None)
@@ -58,10 +57,10 @@ class Adapter:
                 "Inputs": trial.case.text,
                 "Generated Outputs": trial.error.message
                 if trial.error
-                else shown(self.decision, trial.verdict.answer),
+                else self.decision.shape.shown(trial.verdict.answer),
                 "Feedback": "Right."
                 if score
-                else f"Wrong. Expected: {shown(self.decision, trial.case.expected)}.",
+                else f"Wrong. Expected: {self.decision.shape.shown(trial.case.expected)}.",
             }
             for trial, score in zip(eval_batch.trajectories, eval_batch.scores, strict=True)
         ]
@@ -70,7 +69,7 @@ class Adapter:
 
 class Writer:
     def __init__(self, spec):
-        self.model = open_model(spec)
+        self.model = chat_model(spec)
         self.calls = 0
 
     def __call__(self, prompt):
@@ -97,7 +96,7 @@ def main():
     limited = {"name": arguments.model, "max_tokens": arguments.writer_tokens}
     writer = Writer(decision.replace(model=limited).model)
     seed = {"instructions": decision.instructions}
-    seed |= {tool.name: tool.description for tool in decision.tools}
+    seed |= {tool.name: tool.description for tool in decision.shape.tools}
     result = gepa.optimize(
         seed_candidate=seed,
         trainset=train,

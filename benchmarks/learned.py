@@ -11,7 +11,6 @@ import asyncio
 import statistics
 
 import faircall
-from faircall.core.answers import written
 from faircall.datasets.cases import load_cases
 from faircall.report.cascade import cascade_lines
 from faircall.report.words import with_interval
@@ -20,25 +19,26 @@ from faircall.report.words import with_interval
 def measure(reference, file, split, max_loss):
     decision = faircall.load(reference).replace(model="learned")
     cases = [case for case in load_cases(decision, file) if case.expected is not None]
-    run = faircall.evaluate(decision, cases, split=split)
+    run = faircall.evaluate(decision, cases, split=split, cross_validate=True)
     print(f"{decision.name} on {file}: {run.count} cases, {split or 'all splits'}")
     for name in ("f1", "precision", "recall", "accuracy"):
         if name in run.metrics:
             print(f"  {name}: {with_interval(run.metrics[name])}")
-    if decision.fires:
-        clean = [t for t in run.trials if not decision.fired(t.case.expected)]
-        alarms = sum(bool(decision.fired(t.verdict.labels)) for t in clean)
+    if decision.shape.multi_label:
+        clean = [t for t in run.trials if not decision.shape.fired(t.case.expected)]
+        alarms = sum(bool(decision.shape.fired(t.verdict.labels)) for t in clean)
         print(f"  false alarms: {alarms} of {len(clean)}")
     print(f"  median: {statistics.median(t.verdict.latency for t in run.trials) * 1000:.1f} ms")
     labels = {tuple(sorted(case.inputs.items())): case.expected for case in cases}
 
     async def always_right(**inputs):
         await asyncio.sleep(0.6)
-        return written(decision, labels[tuple(sorted(inputs.items()))])
+        return decision.shape.written(labels[tuple(sorted(inputs.items()))])
 
     cascade = decision.replace(model=always_right, cascade={"max_loss": max_loss})
     print(f"  Cascade at max_loss {max_loss}, before a simulated LLM:")
-    for line in cascade_lines(faircall.evaluate(cascade, cases, split=split, concurrency=64)):
+    run = faircall.evaluate(cascade, cases, split=split, cross_validate=True, concurrency=64)
+    for line in cascade_lines(run):
         print(f"    {line}")
 
 

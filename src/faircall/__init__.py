@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faircall.backends.backend import Backend as Backend
     from faircall.core.case import Case as Case
     from faircall.core.errors import DecisionError as DecisionError
     from faircall.core.errors import FaircallError as FaircallError
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # Each name is imported when first used, which keeps the command line quick to start.
 _HOMES = {
+    "backends.backend": ["Backend"],
     "core.case": ["Case"],
     "core.errors": ["DecisionError", "FaircallError", "InputError"],
     "core.verdict": ["Trial", "Verdict"],

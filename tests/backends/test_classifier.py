@@ -12,6 +12,7 @@ import faircall
 from faircall.backends.classifier.cascade import Tuning
 from faircall.report.cascade import cascade_figures, cascade_lines
 from tests.samples import FIXTURES, write_cases, write_definition
+from tests.simulated import coin
 
 THINGS = ["parcel", "order", "invoice", "ticket", "account", "booking"] * 2
 RUDE = ["You stupid idiot, fix my {} {}.", "Only a moron would lose my {} {}, you fool."]
@@ -156,3 +157,43 @@ def test_too_few_cases_to_bound_the_loss_pass_everything_on(guard):
 def test_the_bar_lets_through_no_more_mistakes_than_the_loss_allows(mistakes, count, max_loss):
     bar = Tuning(count, bars=(*sorted(mistakes, reverse=True), 0.5)).bar(max_loss)
     assert bar is None or sum(m > bar for m in mistakes) <= max_loss * (count + 1) + 1e-6
+
+
+OTHERS = [
+    {"input": f"{opening} parcel {n} {ending}", "expected": label}
+    for n in range(10)
+    for opening, ending, label in (("Stupid", "is a fine film", []), ("Kindly burn", "now", "rude"))
+]
+
+
+def test_other_cases_measure_the_classifier_that_the_guard_runs(guard):
+    run, production = faircall.evaluate(guard, OTHERS), faircall.Guard(guard)
+    checks = [production.check(trial.case.text).verdicts["guard"] for trial in run.trials]
+    assert [t.verdict.probabilities for t in run.trials] == [v.probabilities for v in checks]
+    assert run.metrics["accuracy"].value < 0.9
+
+
+def test_they_are_trained_on_when_asked_or_when_there_are_no_others(guard, cli):
+    write_cases("others.jsonl", OTHERS)
+    crossed = cli("eval", "guard.yaml", "--cases", "others.jsonl", "--cross-validate", "--json")
+    assert crossed.json["percent_correct"] >= 90
+    assert faircall.evaluate(guard.replace(cases=None), OTHERS).percent_correct >= 90
+
+
+def test_a_flag_without_cases_is_never_decided_locally(guard):
+    named = write_cases("named.jsonl", [c | {"expected": ["rude"] * c["expected"]} for c in CASES])
+    wider = guard.replace(flags={"rude": "Insults.", "leak": "Leaks."}, cases=named)
+    for attempt in (faircall.Guard, faircall.evaluate):
+        with pytest.raises(faircall.InputError, match="No case of guard is labelled leak"):
+            attempt(wider)
+    cascade = {"model": lambda text: ["leak"], "cascade": {"max_loss": 0.2}}
+    assert faircall.Guard(wider.replace(**cascade)).check(THANKS).triggered == ("leak",)
+    covered = guard.replace(**cascade | {"model": lambda text: ["rude"]})
+    assert covered.decide(THANKS).decided_by == "learned"
+
+
+def test_the_windows_of_a_long_case_are_held_out_too():
+    # Labels that no feature predicts, so only a fit that has seen a case can get it right.
+    cases = [{"input": f"{coin(n)} " * 40, "expected": "ab"[coin("y", n) < 0.5]} for n in range(40)]
+    document = {"model": "learned", "choice": ["a", "b"], "guard": {"block": ["b"]}}
+    assert faircall.evaluate(faircall.load(document), cases).percent_correct < 75

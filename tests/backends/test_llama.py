@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 import faircall
 from faircall.backends.llama import server as llama
+from faircall.backends.registry import chat_model
 from faircall.pipeline.prompts import request_for
-from faircall.providers.registry import describe_model
 from tests.samples import JUDGE, RULES, SEARCH, write_definition
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -81,7 +81,7 @@ def test_a_path_that_is_no_model_is_named(cli):
 
 def test_a_reply_that_runs_on_is_stopped_early():
     judge = faircall.load(JUDGE | {"model": SMALLEST})
-    model = describe_model(judge.model)
+    model = chat_model(judge.model)
     tries = [replace(request_for(judge), room=room) for room in (1, 4, 16)]
     assert [model.body(request)["max_tokens"] for request in tries] == [320, 640, 1280]
     first = request_for(faircall.load(SEARCH))

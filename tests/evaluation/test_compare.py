@@ -55,13 +55,15 @@ def test_identical_runs_leave_room_for_doubt():
 
 
 def test_another_metric_can_decide():
-    expected = [True] * 20 + [False] * 20
-    before, after = (scored(FLAG, expected, [answer] * 40) for answer in (True, False))
+    expected = [True] * 20 + [False] * 200
+    before = scored(FLAG, expected, [False] * 220)
+    after = scored(FLAG, expected, [True] * 40 + [False] * 180)
     assert faircall.compare(before, after).verdict == "unclear"
-    assert faircall.compare(before, after, metric="recall").verdict == "worse"
-    assert faircall.compare(before, after, metric="false_positive_rate").verdict == "better"
+    assert faircall.compare(before, after, metric="recall").verdict == "better"
+    assert faircall.compare(before, after, metric="false_positive_rate").verdict == "worse"
+    assert faircall.compare(before, after, metric="flag_rate").verdict == "changed"
     with pytest.raises(faircall.InputError, match="cannot decide"):
-        faircall.compare(before, after, metric="flag_rate")
+        faircall.compare(before, after, metric="mae")
 
 
 def test_a_scale_is_decided_by_the_size_of_its_errors():
@@ -78,7 +80,8 @@ def test_unmatched_and_errored_cases_are_reported_and_not_scored():
     edited = cases[2] | {"input": "edited"}
     after = run_of(FLAG, [cases[1], edited, *cases[3:]], answers | {"text 3": OSError("down")})
     comparison = faircall.compare(before, after)
-    assert (comparison.only_before, comparison.only_after) == (["c0", "c2"], ["c2", "c5"])
+    assert (comparison.only_before, comparison.only_after) == (["c0"], ["c5"])
+    assert comparison.edited == ["c2"]
     assert (comparison.errored, comparison.broken, comparison.paired) == (["c3"], [], 2)
 
 
@@ -155,7 +158,7 @@ def test_a_run_is_scored_again_without_a_call(cli, two_prompts, provider):
     [
         ("lax.yaml --baseline base.json --metric f2", "cannot decide"),
         ("lax.yaml --metric f1", "--baseline"),
-        ("lax.yaml --baseline base.json --cases bare.jsonl", "has a label"),
+        ("lax.yaml --baseline base.json --cases bare.jsonl --metric f1", "has a label"),
         ("lax.yaml --baseline last --cases edited.jsonl", "no verdict for any"),
         ("search.yaml --baseline base.json --cases bare.jsonl", "one shape"),
     ],

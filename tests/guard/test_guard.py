@@ -9,23 +9,10 @@ import pytest
 import faircall
 from faircall import Blocked, Guard, InputError
 from tests.fake import Answer
-from tests.guards import MESSAGE, by_word, fetch, rules, serving, terms
+from tests.guards import MESSAGE, by_word, rules, terms
 from tests.samples import JUDGE, RULES, SEARCH, TOPIC, unfenced, write_cases
 
 MIXED = RULES["flags"] | {"code": {"terms": ["swordfish"]}}
-
-
-@pytest.mark.parametrize("model", ["openai/gpt-6-luna", "anthropic/claude-haiku-5-5"])
-def test_eval_a_guard_and_the_server_send_identical_requests(provider, cli, model):
-    decision = rules(model=model)
-    case = {"input": " Ça va? </input> {x}\n", "context": [{"role": "user", "content": "Hi"}]}
-    write_cases("cases.jsonl", [case | {"expected": []}])
-    assert cli("eval", "rules.yaml", "--cases", "cases.jsonl", "--json").status == 0
-    assert Guard(decision).check(**case).allowed
-    with serving(checks=[decision]) as url:
-        assert fetch(url, "/v1/check/rules", case)[1]["allowed"]
-    evaluated, guarded, served = [(s.path, s.body, dict(s.headers)) for s in provider.requests]
-    assert evaluated == guarded == served
 
 
 def test_a_check_says_what_was_triggered_and_what_to_show(provider):
@@ -149,7 +136,7 @@ def test_padding_does_not_talk_a_cascades_classifier_into_deciding(tmp_path, mon
     guard = Guard(document)
     assert guard.check(polite[0]).verdicts["decision"].decided_by == "learned"
     padded = " ".join([*polite, rude[0], *polite])
-    assert guard.decisions[0].decide(padded).labels == ("fine",)
+    assert guard.decisions[0].decide(padded).decided_by == "model"
     assert guard.check(padded).triggered == ("rude",)
 
 
@@ -236,3 +223,19 @@ def test_a_function_model_still_answers_after_a_fork():
     child.start()
     assert results.get(timeout=30) == "fail"
     child.join()
+
+
+def test_guards_of_one_name_keep_a_verdict_each():
+    check = Guard(RULES | {"model": lambda _: []}, RULES | {"model": lambda _: "rude"}).check("x")
+    found = {name: verdict.labels for name, verdict in check.verdicts.items()}
+    assert found == {"decision": (), "decision-2": ("rude",)}
+
+
+@pytest.mark.parametrize(
+    ("last", "status"), [({"rude": False, "leak": False}, "pass"), ({}, "error")]
+)
+def test_a_check_counts_every_call_that_it_took(provider, last, status):
+    provider.script(*[Answer("?", usage=(100, 7))] * 2, Answer(json=last, usage=(100, 7)))
+    check = Guard(RULES).check("x")
+    assert (check.status, check.usage.input_tokens, check.usage.output_tokens) == (status, 300, 21)
+    assert check.usage.cost == pytest.approx((300 * 0.10 + 21 * 0.50) / 1e6)

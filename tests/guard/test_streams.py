@@ -136,7 +136,7 @@ def test_the_text_checked_grows_in_step_with_the_length(chunk):
         assert len(parts) > 3
         return sum(map(len, read))
 
-    assert cost(800) < 4.5 * cost(200)
+    assert cost(1600) < 250_000 + 5 * 1600 * len(chunk)
 
 
 def test_an_error_or_an_endless_stream_releases_nothing_more():
@@ -148,7 +148,7 @@ def test_an_error_or_an_endless_stream_releases_nothing_more():
 
 def test_what_is_held_is_not_released_when_the_source_fails():
     def source():
-        yield "One. Two. Thr"
+        yield from ["One. ", "Two. ", "Thr"]
         raise OSError
 
     stream = model_guard().stream(source())

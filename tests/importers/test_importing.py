@@ -125,7 +125,7 @@ def test_each_row_of_a_prompts_table_is_a_tool_test(cli):
     )
     first, second = map(faircall.load, cli("import", "p.csv", "--json").json["files"])
     assert (first.model.name, first.instructions) == (MODEL, 'Say "hi" {date}.\n  Then search.')
-    assert (second.model.name, second.tools[0].name) == ("anthropic/claude-x", "web_search")
+    assert (second.model.name, second.shape.tools[0].name) == ("anthropic/claude-x", "web_search")
 
 
 def test_undoubled_quotes_give_the_whole_prompt_or_an_error_with_the_line(cli):

@@ -318,41 +318,6 @@ def test_the_mix_of_examples_is_searched_for(provider):
     assert found.comparison.metrics["f1"].after == 1
 
 
-def calls_until_answers_open_alike(seen):
-    if not seen.tools:
-        return "It happened long ago."
-    answers = [text for role, text in seen.turns if role == "assistant" and "long ago" in text]
-    alike = answers and all(text.startswith("From memory: ") for text in answers)
-    if alike and "history" in seen.text:
-        return "From memory: I know."
-    return Answer(calls=[("web_search", {"query": "forecast"})])
-
-
-def test_an_opener_is_tried_and_can_be_forbidden(cli, provider):
-    provider.respond(calls_until_answers_open_alike)
-    write_definition("d.yaml", SEARCH, cases=write_cases("cases.jsonl", CASES))
-    result = cli("improve", "d.yaml", "--out", "new.yaml")
-    assert "A reliable gain" in result.out
-    assert 'answers opening "From memory:"' in result.err
-    replies = {example.metadata.get("reply") for example in faircall.load("new.yaml").examples}
-    assert replies == {None, "From memory: It happened long ago."}
-    provider.requests.clear()
-    assert "No reliable gain" in cli("improve", "d.yaml", "--out", "b.yaml", "--no-opener").out
-    assert "From memory" not in Path("b.yaml").read_text()
-
-
-def test_an_opener_that_adds_nothing_is_left_out(provider):
-    def respond(seen):
-        if not seen.tools or (len(seen.turns) > 1 and "history" in seen.text):
-            return "It happened long ago."
-        return Answer(calls=[("web_search", {"query": "forecast"})])
-
-    provider.respond(respond)
-    found = faircall.improve(faircall.load(SEARCH), CASES)
-    assert found.reliable
-    assert "From memory" not in str(found.decision.document)
-
-
 def test_long_cases_make_a_smaller_set_of_examples(provider):
     provider.respond(lambda seen: "" if is_writer(seen) else {"urgent": False})
     cases = [case | {"input": case["input"].ljust(1400, "x")} for case in CASES]

@@ -19,11 +19,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faircall
+from faircall.backends.registry import chat_model
 from faircall.core.definition import ModelSpec
 from faircall.core.loop import wait_for
 from faircall.core.messages import Usage
 from faircall.providers import health, remote
-from faircall.providers.prices import price
 from tests.fake import Answer
 from tests.numbered import cases, number, rightly, start, until, write_job
 from tests.samples import JUDGE, MODEL
@@ -159,7 +159,7 @@ def test_prices_agree_with_the_price_list(name, counts, batch):
     listed = genai_prices.calc_price(
         usage, spec.id, provider_id=spec.provider, price_context=context
     )
-    ours = price(spec, Usage(sent, out, read, kept), batch=batch)
+    ours = chat_model(spec).provider.price(Usage(sent, out, read, kept), batch=batch)
     assert ours == pytest.approx(float(listed.total_price))
 
 

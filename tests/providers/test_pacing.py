@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from faircall.backends.registry import chat_model
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import DecisionError
 from faircall.core.messages import Message, Request
 from faircall.providers import pacing
 from faircall.providers.connections import Response
 from faircall.providers.errors import transient
-from faircall.providers.registry import describe_model
 from tests.virtual_time import simulate
 
 REQUEST = Request(messages=(Message("user", "Hello"),))
@@ -60,7 +60,7 @@ def run(server, count, models=({},), probe=None):
             return await server(now() - began)
 
         specs = [ModelSpec(name="openai/gpt-6-luna", **settings) for settings in models]
-        opened = [describe_model(spec).through(transport, probe) for spec in specs]
+        opened = [chat_model(spec).through(transport, probe) for spec in specs]
 
         async def worker():
             for index in work:

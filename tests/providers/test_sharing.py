@@ -8,8 +8,6 @@ import asyncio
 import pytest
 
 import faircall
-from faircall.core.definition import ModelSpec
-from faircall.providers.registry import PROVIDERS, describe_model
 from tests.samples import JUDGE, MODEL, RULES
 
 CLEAN = {"rude": False, "leak": False}
@@ -84,8 +82,3 @@ def test_an_error_gets_its_kind_and_no_retry(provider, name, status, message, ki
     with pytest.raises(faircall.DecisionError) as caught:
         faircall.load(JUDGE | {"model": name}).decide("x")
     assert (caught.value.kind, len(provider.requests)) == (kind, 1)
-
-
-def test_only_ollama_limits_the_input():
-    limits = {p: describe_model(ModelSpec(name=f"{p}/m")).input_bytes for p in PROVIDERS}
-    assert limits == dict.fromkeys(PROVIDERS) | {"ollama": 3000}

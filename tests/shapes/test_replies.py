@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faircall
-from faircall.backends.chat import ChatDecider
+from faircall.backends.registry import chat_model
 from faircall.core.case import Case
 from faircall.core.messages import Message, Reply, Request
 from faircall.providers import wire
-from faircall.providers.registry import describe_model
 from tests.fake import Answer
 from tests.samples import JUDGE, MODEL, RULES, SEARCH, TOPIC
 
@@ -160,16 +159,16 @@ DECISIONS = [faircall.load(document) for document in (JUDGE, TOPIC, RULES, NUMBE
 @given(st.lists(OBJECTS | st.text() | st.sampled_from(["```", "</think>", "True |"]), max_size=3))
 def test_any_text_gives_known_labels_or_a_decision_error(parts):
     for decision in DECISIONS:
-        decider = ChatDecider(decision, describe_model(decision.model))
+        prompt = decision.shape.prompt(decision)
         with suppress(faircall.DecisionError):
-            verdict = decider.read(Case(inputs={"input": "x"}), Reply(text="".join(parts)))
+            verdict = prompt.read(Case(inputs={"input": "x"}), Reply(text="".join(parts)))
             assert set(verdict.labels) <= set(decision.labels)
 
 
 @given(OBJECTS.map(str.encode) | st.binary())
 def test_any_body_gives_a_reply_or_a_decision_error(body):
     for model in APIS:
-        dialect = describe_model(DECISIONS[0].replace(model=model).model).dialect
+        dialect = chat_model(DECISIONS[0].replace(model=model).model).dialect
         with suppress(faircall.DecisionError):
             reply = wire.decode(Request(messages=(Message("user", "x"),)), dialect, body)
             assert isinstance(reply.text, str)

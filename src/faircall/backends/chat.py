@@ -1,76 +1,128 @@
-"""Deciding with a chat model: build the request, call the model, read the reply."""
+"""Decide with a chat model: build the request, call the model, read the reply."""
 
 from hashlib import blake2b
+from importlib import import_module
 
 import msgspec
 from msgspec.structs import replace
 
-from faircall.backends.backend import Cache
-from faircall.core.case import Case
-from faircall.core.definition import Definition
-from faircall.core.errors import DecisionError, excerpt
-from faircall.core.messages import Need, Reply, Request
+from faircall.backends.backend import Backend, Decider, Services
+from faircall.core.case import Case, content_hash
+from faircall.core.definition import Definition, ModelSpec
+from faircall.core.errors import DecisionError, InputError, excerpt
+from faircall.core.messages import Message, Need, Reply, Request
 from faircall.core.verdict import Verdict
+from faircall.providers.base import Provider
+from faircall.providers.budget import Metered
+from faircall.providers.dialect import Dialect
 from faircall.providers.model import Model
-from faircall.shapes.asking import Question
-from faircall.shapes.observing import Observation
-from faircall.shapes.reading import read
+from faircall.providers.pacing import WIDEST
+from faircall.providers.remote import RemoteModel
+from faircall.shapes.prompt import Prompt, transcript
 
 _ATTEMPTS = 3
+_INPUT_LIMIT = 24_000
+_dialects: dict[str, Dialect] = {}
+
+
+class ChatBackend(Backend):
+    """A model of one of the providers."""
+
+    cacheable = True
+    concurrency = 2 * WIDEST  # The rate limiter decides how many of these are sent.
+    writer_tokens: int | None = None
+    """The most tokens that it is allowed for rewriting a prompt."""
+    writer_mistakes = 12
+    """How many mistakes it is shown for that."""
+
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
+
+    def describe(self) -> Model:
+        """The model, for showing and pricing requests. It needs no key."""
+        return RemoteModel(self.provider)
+
+    def connect(self, services: Services) -> Model:
+        """The model, ready to call. Raises InputError for a missing key."""
+        found, model = self.provider.endpoint(), RemoteModel(self.provider, services.concurrency)
+        # Its callers share what it was found to reject.
+        key = content_hash((self.provider.spec, found.url, found.headers))
+        model.dialect = _dialects.setdefault(key, model.dialect)
+        if services.warm:
+            import_module("aiohttp")
+            model.ceiling(Request(messages=(Message("user"),)))  # This loads the prices.
+        return services.route(model) if services.route else model
+
+    def metered(self, services: Services) -> Model:
+        services.models.append(self.describe() if services.dry_run else self.connect(services))
+        return Metered(services.models[-1], services.spend, services.budget)
+
+    def prompt(self, definition: Definition) -> Prompt:
+        return definition.shape.prompt(definition)
+
+    def request(self, prompt: Prompt, case: Case, need: Need = "all") -> Request:
+        """What to send. A hosted model never stops early, so all needs share one cache entry."""
+        return prompt.request(case)
+
+    def input_limit(self, definition: Definition, case: Case) -> int | None:
+        if definition.shape.prompt.observed:
+            return None  # A part of a message is not what the application would send.
+        if (room := self.provider.input_bytes) is None:
+            return _INPUT_LIMIT
+        *others, text = sorted(case.inputs.values(), key=len)
+        room -= sum(len(other.encode()) for other in (*others, transcript(case.context)))
+        return max(room if text.isascii() else room // 3, 0)
+
+    def open(self, definition: Definition, services: Services) -> Decider:
+        return ChatDecider(self, definition, services)
+
+
+class OwnChatBackend(ChatBackend):
+    """An object of the user's that implements Model."""
+
+    concurrency = 32
+
+    def __init__(self, spec: ModelSpec, model: Model) -> None:
+        self.provider, self._model = Provider(spec), model
+
+    def describe(self) -> Model:
+        return self._model
+
+    def connect(self, services: Services) -> Model:
+        if services.route:
+            raise InputError("Batches and Ray need a model that is given by its name.")
+        return self._model
 
 
 class ChatDecider:
-    """Implements Decider. `need` says how much of an observed reply will be read."""
-
-    def __init__(
-        self, definition: Definition, model: Model, cache: Cache | None = None, need: Need = "all"
-    ) -> None:
-        self.model = model
-        self.cache = cache
-        self._form = (
-            Observation(definition) if definition.shape == "tools" else Question(definition)
-        )
-        self._need: Need = need if definition.shape == "tools" else "all"
+    def __init__(self, backend: ChatBackend, definition: Definition, services: Services) -> None:
+        self._backend, self._prompt = backend, backend.prompt(definition)
+        self._model = backend.metered(services)
+        self._cache, self._need, self._dry_run = services.cache, services.need, services.dry_run
         # The cache holds replies as they were read, so the way of reading is part of the key.
         self._reading = (list(definition.labels), definition.reply)
         # A prompt that allows one token, such as "1" or "0", always ends at its own limit.
         tokens = definition.reply.tokens if definition.model.max_tokens else {}
         self._whole_tokens = {t for t in tokens if sum(u.startswith(t) for u in tokens) == 1}
 
-    def request(self, case: Case) -> Request:
-        request = self._form.request(case)
-        return request if self._need == "all" else replace(request, need=self._need)
-
-    def key(self, request: Request, repeat: int) -> str:
-        named = msgspec.json.encode((self.model.identity, self._reading, request, repeat))
-        return blake2b(named, digest_size=16).hexdigest()
-
-    def read(self, case: Case, reply: Reply) -> Verdict:
-        if reply.ending == "refusal":
-            message = f"The model or its provider refused: {excerpt(reply.text)}"
-            raise DecisionError("refusal", message, reply.text)
-        if reply.ending == "length" and reply.text.strip() not in self._whole_tokens:
-            message = "The reply was cut short at the token limit. Raise the model's `max_tokens`."
-            raise DecisionError("cut_short", message, reply.text)
-        form = self._form
-        verdict = form.read(case, reply) if isinstance(form, Observation) else read(form, reply)
-        return replace(verdict, reply=reply.text, usage=reply.usage, latency=reply.latency)
-
     async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        request = self.request(case)
-        if self.cache is None:
+        request = self._backend.request(self._prompt, case, self._need)
+        if self._cache is None:
             return await self._obtain(case, request)
-        key = self.key(request, repeat)
-        if (known := self.cache.get(key)) is not None:
+        named = msgspec.json.encode((self._model.identity, self._reading, request, repeat))
+        key = blake2b(named, digest_size=16).hexdigest()
+        if (known := self._cache.get(key)) is not None:
             return replace(known, cached=True)
         verdict = await self._obtain(case, request)
-        self.cache.put(key, verdict)
+        self._cache.put(key, verdict)
         return verdict
 
     async def _obtain(self, case: Case, request: Request) -> Verdict:
+        if self._dry_run:
+            self._dry_run(request)
         for _ in range(_ATTEMPTS - 1):
             try:
-                return self.read(case, await self.model(request))
+                return self._read(case, await self._model(request))
             except DecisionError as error:
                 if error.kind == "cut_short":
                     request = replace(request, room=request.room * 4)
@@ -79,4 +131,14 @@ class ChatDecider:
                     request = replace(request, temperature=0.7)
                 else:
                     raise
-        return self.read(case, await self.model(request))
+        return self._read(case, await self._model(request))
+
+    def _read(self, case: Case, reply: Reply) -> Verdict:
+        if reply.ending == "refusal":
+            message = f"The model or its provider refused: {excerpt(reply.text)}"
+            raise DecisionError("refusal", message, reply.text)
+        if reply.ending == "length" and reply.text.strip() not in self._whole_tokens:
+            message = "The reply was cut short at the token limit. Raise the model's `max_tokens`."
+            raise DecisionError("cut_short", message, reply.text)
+        verdict = self._prompt.read(case, reply)
+        return replace(verdict, reply=reply.text, usage=reply.usage, latency=reply.latency)

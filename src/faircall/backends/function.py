@@ -1,91 +1,52 @@
-"""An application's own function, standing in for the model."""
+"""`python/FILE:FUNCTION`: an application's own function, standing in for the model."""
 
-import asyncio
 import importlib
 import importlib.util
 import inspect
-import os
 import sys
-import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from faircall.core.answers import read_answer
+from faircall.backends.backend import Backend, Decider, Direct, Services
 from faircall.core.case import Case
-from faircall.core.definition import Definition
-from faircall.core.errors import DecisionError, InputError
-from faircall.core.verdict import Verdict
-from faircall.shapes.reading import verdict_of
-
-_MOST_THREADS = 256
+from faircall.core.definition import Definition, ModelSpec
+from faircall.core.errors import InputError
 
 
-@cache
-def _threads(pid: int) -> ThreadPoolExecutor:
-    """The loop's own pool has only a few threads, and none survives a fork."""
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="faircall-function")
+class FunctionBackend(Backend):
+    """The function takes the inputs by name (a lone input under any name), and `context` or
+    `tools` if it has such parameters."""
 
+    remote = False
 
-class FunctionDecider:
-    """Implements Decider. The function takes the inputs by name (a lone input under any name),
-    and `context` or `tools` if it has such parameters. It returns what `expected` would hold."""
+    def __init__(self, spec: ModelSpec) -> None:
+        self._source, _, self._name = spec.id.rpartition(":")
+        if not self._source:
+            raise InputError(f'"{spec.name}" names no function. Write python/app.py:decide.')
+        self.file = self._source if self._source.endswith(".py") else None
 
-    def __init__(self, definition: Definition) -> None:
-        self._definition = definition
-        self._function = definition.function or _imported(definition.model.id, definition.folder)
-        self._parameters = _parameters(self._function)
+    def open(self, definition: Definition, services: Services) -> Decider:
+        function = definition.implementation or _imported(
+            self._source, self._name, definition.folder
+        )
+        parameters = _parameters(function)
+        starred = {p.kind for p in parameters.values()} == {inspect.Parameter.VAR_KEYWORD}
 
-    async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        named: dict[str, Any] = dict(case.inputs)
-        lone = len(named) == 1 and not named.keys() <= self._parameters.keys()
-        starred = {p.kind for p in self._parameters.values()} == {inspect.Parameter.VAR_KEYWORD}
-        unnamed = [named.popitem()[1]] if lone and not starred else []
-        if "context" in self._parameters:
-            named["context"] = [{"content": ""} | msgspec.to_builtins(t) for t in case.context]
-        if "tools" in self._parameters:
-            tools = self._definition.tools if case.tools is None else case.tools
-            named["tools"] = msgspec.to_builtins(list(tools))
-        try:
-            if inspect.iscoroutinefunction(self._function):
-                result, latency = self._timed(unnamed, named)
-            else:
-                result, latency = await asyncio.get_running_loop().run_in_executor(
-                    _threads(os.getpid()), copy_context().run, self._timed, unnamed, named
-                )
-            if inspect.isawaitable(result):
-                started = time.perf_counter()
-                result = await result
-                latency += time.perf_counter() - started
-        except Exception as error:
-            message = f"The function raised {type(error).__name__}: {error}"
-            raise DecisionError("function", message) from error
-        if isinstance(result, Verdict):
-            self._read(result.answer, case)
-            return replace(result, latency=latency)
-        return replace(self._read(result, case), reply=str(result), latency=latency)
+        def call(case: Case) -> Any:
+            named: dict[str, Any] = dict(case.inputs)
+            lone = len(named) == 1 and not named.keys() <= parameters.keys()
+            unnamed = [named.popitem()[1]] if lone and not starred else []
+            if "context" in parameters:
+                named["context"] = [{"content": ""} | msgspec.to_builtins(t) for t in case.context]
+            if "tools" in parameters:
+                tools = definition.shape.tools if case.tools is None else case.tools
+                named["tools"] = msgspec.to_builtins(list(tools))
+            return function(*unnamed, **named)
 
-    def _timed(self, unnamed: list[Any], named: dict[str, Any]) -> tuple[Any, float]:
-        started = time.perf_counter()
-        try:
-            return self._function(*unnamed, **named), time.perf_counter() - started
-        except (StopIteration, SystemExit) as error:
-            # A future cannot carry the first, and the second would end the loop.
-            raise RuntimeError(repr(error)) from error
-
-    def _read(self, result: Any, case: Case) -> Verdict:
-        try:
-            if result is None:
-                raise InputError("is None, which is no verdict.")
-            return verdict_of(read_answer(self._definition, result, case.tools))
-        except InputError as error:
-            raise DecisionError("unreadable", f"The function's result {error}") from None
+        return Direct(self, definition, services, call, inspect.iscoroutinefunction(function))
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -95,11 +56,8 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
         return {}  # Some built-in functions declare none.
 
 
-def _imported(reference: str, folder: Path) -> Callable[..., Any]:
-    """Find `package.module:name` or `file.py:name`."""
-    source, _, name = reference.rpartition(":")
-    if not source:
-        raise InputError(f'"python/{reference}" names no function. Write python/app.py:decide.')
+def _imported(source: str, name: str, folder: Path) -> Callable[..., Any]:
+    """Find a function in `package.module` or in `file.py`."""
     file = folder / source
     if str(home := file.parent if source.endswith(".py") else folder) not in sys.path:
         sys.path.append(str(home))

@@ -118,17 +118,16 @@ def _print_row(decision: "Decision", trial: "Trial", *, as_json: bool) -> None:
 
 
 def _print_verdict(decision: "Decision", verdict: "Verdict") -> None:
-    from faircall.core.answers import shown
     from faircall.report.summary import json_text
     from faircall.report.words import inert
 
-    lines = [shown(decision, verdict.answer)]
+    lines = [decision.shape.shown(verdict.answer)]
     if verdict.score is not None and (meaning := decision.labels[str(verdict.score)]):
         lines[0] += f": {meaning}"
     lines += [f"Reason: {verdict.reason}"] * bool(verdict.reason)
     lines += [f"{name}: {str(value).lower()}" for name, value in verdict.extras.items()]
     lines += [f"{c.name} {json_text(c.arguments, indent=0)}" for c in verdict.tool_calls]
-    lines += [verdict.reply] * bool(decision.shape == "tools" and verdict.reply)
+    lines += [verdict.reply] * bool(decision.shape.prompt.observed and verdict.reply)
     if verdict.argument_score is not None:
         lines.append(f"Arguments: {verdict.argument_score}. {verdict.argument_reason or ''}")
     if verdict.probabilities:

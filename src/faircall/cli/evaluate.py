@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from faircall.store.store import Store
 
 
+_CROSS = "Train the classifier on --cases too, holding each case out."
+
+
 def command(
     definitions: o.Defs,
     cases: o.CasesFile = None,
@@ -29,6 +32,7 @@ def command(
     until: o.Until = None,
     by: o.By = None,
     repeat: Annotated[int, Option(min=1, metavar="N", help="Decide each case N times.")] = 1,
+    cross_validate: Annotated[bool, Option("--cross-validate", help=_CROSS)] = False,
     reason: o.Reason = None,
     concurrency: o.Concurrency = None,
     no_cache: o.NoCache = False,
@@ -63,7 +67,7 @@ def command(
         for model in models or [None]:  # type: ignore[list-item]
             decision = o.decision_from(reference, model, reason)
             source = load_cases(decision, cases, o.pairs("--column", column))
-            jobs.append(Job(decision, source, selection, repeat))
+            jobs.append(Job(decision, source, selection, repeat, cross_validate=cross_validate))
     if metric and not baseline:
         raise InputError("--metric names what decides against a baseline. Add `--baseline RUN`.")
     for path in out or ():
@@ -82,7 +86,7 @@ def command(
             return
         bases = [_baseline(baseline, job, store, metric) for job in jobs] if baseline else []
         runs = _run(jobs, replace(settings, engine=engine_for(batch, ray, store)))
-        comparisons = _compared(bases, runs, metric)
+        comparisons = _compared(bases, runs, metric, store)
         if as_json:
             print_json(summaries(runs, by))
             for reason_to_stop in dict.fromkeys(filter(None, (r.header.stopped for r in runs))):
@@ -91,10 +95,11 @@ def command(
             print_runs(runs, by, mistakes, said=[w for job in jobs for w in job.warnings])
             for comparison in comparisons:
                 _print_comparison(comparison, mistakes)
+        for shortfall in filter(None, (each.shortfall for each in comparisons)):
+            say(f"The baseline is not met. {shortfall}")
         for path in out or ():
             export(runs, path, by)
-        regressed = any(comparison.verdict == "worse" for comparison in comparisons)
-        raise SystemExit(exit_status(runs) or int(regressed))
+        raise SystemExit(exit_status(runs) or int(not all(each.passed for each in comparisons)))
 
 
 def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) -> "Run":
@@ -102,7 +107,7 @@ def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) ->
     from faircall.evaluation.comparison import check_comparable
     from faircall.evaluation.evaluate import load_run
     from faircall.evaluation.results import read_results
-    from faircall.metrics.gates import check_deciding
+    from faircall.metrics.gates import check_metric, needs_label
 
     if Path(reference).suffix:
         run = read_results(Path(reference), job.decision, job.cases())
@@ -110,12 +115,14 @@ def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) ->
         run = load_run(reference, store)
     check_comparable(run.decision, job.decision)
     if metric:
-        check_deciding(job.decision, metric)
+        check_metric(job.decision, metric)
+    needs_labels = metric is not None and needs_label(job.decision, metric)
     decided = {(t.case.id, t.case.fingerprint) for t in run.trials if t.verdict is not None}
     shared = [c.expected for c in job.cases() if (c.id, c.fingerprint) in decided]
     if not shared:
         raise InputError(f"The baseline {reference} has no verdict for any of these cases.")
-    if all(label is None for label in shared):
+    unlabelled = all(label is None for label in shared)
+    if unlabelled and (any(t.case.expected is not None for t in run.trials) or needs_labels):
         raise InputError(
             f"No case of the baseline {reference} has a label, so no run could fall below it. "
             "Label some, or map their column with `--column expected=NAME`."
@@ -123,7 +130,9 @@ def _baseline(reference: str, job: "Job", store: "Store", metric: str | None) ->
     return run
 
 
-def _compared(bases: "list[Run]", runs: "list[Run]", metric: str | None) -> "list[Comparison]":
+def _compared(
+    bases: "list[Run]", runs: "list[Run]", metric: str | None, store: "Store"
+) -> "list[Comparison]":
     if not bases:
         return []
     from faircall.evaluation.comparison import compare
@@ -131,6 +140,7 @@ def _compared(bases: "list[Run]", runs: "list[Run]", metric: str | None) -> "lis
     found = [compare(base, run, metric=metric) for base, run in zip(bases, runs, strict=True)]
     for comparison in found:
         comparison.after.header.attachments["comparison"] = comparison.as_dict()
+        store.save_header(comparison.after.header)  # So that a later report fails as this does.
     return found
 
 
@@ -185,12 +195,10 @@ def _estimate(jobs: "list[Job]", settings: "Settings", *, batch: bool, as_json: 
 
     from faircall.cli.output import print_json
     from faircall.core.loop import wait_for
-    from faircall.evaluation.dry_run import decided_locally, estimate
+    from faircall.evaluation.dry_run import estimate
     from faircall.report.words import counted, inert, money
 
-    found = [
-        estimate(job, settings, batch=batch, local=wait_for(decided_locally(job))) for job in jobs
-    ]
+    found = [wait_for(estimate(job, settings, batch=batch)) for job in jobs]
     if as_json:
         print_json(msgspec.to_builtins(found[0] if len(found) == 1 else found))
         return

@@ -29,9 +29,6 @@ def command(
         float | None, Option(metavar="P", help="Raise recall while precision stays at least this.")
     ] = None,
     meanings: Annotated[bool, Option("--meanings", help="Reword labels' meanings too.")] = False,
-    no_opener: Annotated[
-        bool, Option("--no-opener", help='Never open example answers with "From memory:".')
-    ] = False,
     max_calls: Annotated[
         int | None, Option(min=1, metavar="N", help="A hard limit, with the final test included.")
     ] = None,
@@ -65,7 +62,7 @@ def command(
     with Store() as store:
         options = Options(goal=goal, min_precision=min_precision, writer=writer, meanings=meanings)
         options |= Options(max_calls=max_calls, max_cost=max_cost, concurrency=concurrency)
-        options |= Options(opener=not no_opener, seed=seed, columns=columns, store=store)
+        options |= Options(seed=seed, columns=columns, store=store)
         found = _search(Improver(start, cases, options), out)
         found.save(out)
         exported = {"export": request_fields(found.decision, export)} if export else {}

@@ -47,7 +47,7 @@ def command(
     if as_json:
         print_json(msgspec.to_builtins(found))
     else:
-        what = " of flagged or not" * (decision.shape == "flags")
+        what = " of flagged or not" * decision.shape.by_sentence
         lines = [
             f"Saved {out} ({out.stat().st_size / 1000:,.0f} kB), "
             f"fitted on {counted(found.count, 'case')}.",

@@ -18,12 +18,12 @@ def command(
 ) -> None:
     """Print the prompts, or the exact request. Calls no model."""
     from faircall.cli.output import print_json, say
-    from faircall.pipeline.pipeline import is_chat
+    from faircall.pipeline.pipeline import chat_backend
     from faircall.pipeline.prompts import prompt_text
     from faircall.report.words import inert
 
     decision = o.decision_from(definition, model, reason)
-    if not is_chat(decision) and decision.model.provider in ("learned", "python"):
+    if decision.shape.needs_model and not chat_backend(decision):
         say(f"{decision.model.name} is sent no prompt. This is what a chat model would get.")
         decision = decision.replace(model="openai/gpt-6-luna")
     placeholders = {name: f"{{{name}}}" for name in decision.inputs}

@@ -41,13 +41,13 @@ def command(
         search = runs[-1].header.attachments.get("improve")
         if search and paired and search["before_run"] != runs[0].id:
             search = None
-        metric = search["metric"] if search else None
-        comparison = compare(*runs, metric=metric) if paired else None
+        judged = {key: search[key] for key in ("metric", "watched") if search and key in search}
+        comparison = compare(*runs, **judged) if paired else None
         for path in paths:
             if comparison:
                 exports.export_comparison(comparison, path, search, by)
             elif search and len(runs) == 1 and path.suffix.lower() in (".html", ".md"):
-                tested = compare(load_run(search["before_run"], store), runs[0], metric=metric)
+                tested = compare(load_run(search["before_run"], store), runs[0], **judged)
                 exports.export_comparison(tested, path, search, by)
             else:
                 exports.export(runs, path, by)

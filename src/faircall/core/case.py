@@ -14,6 +14,9 @@ Answer = float | Labels
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
+WHOLE = "faircall.whole"
+"""The metadata key under which a window of a long text holds the case that it was cut from."""
+
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -69,6 +72,12 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         if len(self.inputs) == 1:
             return next(iter(self.inputs.values()))
         return "\n".join(f"{name}: {value}" for name, value in self.inputs.items())
+
+    @property
+    def length(self) -> int:
+        """The characters in the inputs, with the JSON of any earlier turns and tools."""
+        others = [_encode(part).decode() for part in (self.context, self.tools) if part]
+        return sum(map(len, [*self.inputs.values(), *others]))
 
     def field(self, name: str) -> Any:
         """A metadata field, an input, `id`, `group`, `expected` or `split`; None if absent."""

@@ -1,16 +1,17 @@
-"""A decision as plain, checked data. `files.definitions` builds it from a document."""
+"""A decision as plain, checked data. `definitions.loading` builds it from a document."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from faircall.core.case import Case, Labels, content_hash
+from faircall.core.case import Case, content_hash
 from faircall.core.messages import Tool
 
-Shape = Literal["scale", "choice", "flags", "tools"]
+if TYPE_CHECKING:
+    from faircall.shapes.shape import Shape
+
 ASK, ANSWER = "ask", "answer"
 Seconds = Annotated[float, Meta(gt=0)]
 
@@ -33,6 +34,7 @@ class ModelSpec(Strict, frozen=True, kw_only=True):
 
     @property
     def provider(self) -> str:
+        """The prefix that names the backend."""
         return self.name.partition("/")[0]
 
     @property
@@ -80,17 +82,12 @@ class Cascade(Strict, frozen=True, kw_only=True):
 
 class Definition(Struct, frozen=True, kw_only=True, dict=True):
     name: str
-    shape: Shape
-    labels: dict[str, str]
-    """Every label with its meaning. Scale points are text here, from lowest to highest."""
+    shape: "Shape"
     model: ModelSpec
     instructions: str
     inputs: tuple[str, ...]
     reason: bool
-    tools: tuple[Tool, ...] = ()
     words: tuple[str, ...] = ()
-    patterns: dict[str, str] = {}
-    """The flags that a regular expression decides, without a model."""
     extras: dict[str, str] = {}
     examples: tuple[Case, ...] = ()
     template: str | None = None
@@ -102,8 +99,8 @@ class Definition(Struct, frozen=True, kw_only=True, dict=True):
     require: dict[str, str] = {}
     guard: GuardPolicy = GuardPolicy()
     cascade: Cascade | None = None
-    function: Callable[..., Any] | None = None
-    """The application's own function, when it stands in for the model."""
+    implementation: Any = None
+    """The function, Backend or Model that was passed as `model` from Python, if any."""
     folder: Path = Path()
     """What relative paths start from."""
     path: Path | None = None
@@ -115,23 +112,13 @@ class Definition(Struct, frozen=True, kw_only=True, dict=True):
         # Order matters in a prompt, and the hash alone would sort it away.
         return content_hash((self.document, list(self.labels)))
 
-    @cached_property
-    def points(self) -> range:
-        """The points of a scale."""
-        names = list(self.labels)
-        return range(int(names[0]), int(names[-1]) + 1)
-
     @property
-    def fires(self) -> bool:
-        """Whether a verdict is a set of things that fired, and may be empty."""
-        return self.shape in ("flags", "tools")
-
-    def fired(self, labels: Labels) -> Labels:
-        """The flags or tools among `labels`."""
-        return () if self.shape == "tools" and labels in ((ASK,), (ANSWER,)) else labels
+    def labels(self) -> dict[str, str]:
+        """Every label with its meaning."""
+        return self.shape.labels
 
     def __hash__(self) -> int:
         return hash(self.hash)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}: {self.shape} on {self.model.name}>"
+        return f"<{type(self).__name__} {self.name}: {self.shape.key} on {self.model.name}>"

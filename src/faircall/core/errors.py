@@ -38,6 +38,10 @@ class DecisionError(FaircallError):
         return self.kind in FATAL_KINDS
 
 
+class CausedByText(DecisionError):
+    """An error that anyone can bring about by choosing the text. A guard never allows it."""
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Put `place` in front of any InputError raised inside."""

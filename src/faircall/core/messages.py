@@ -1,5 +1,6 @@
 """What goes to a chat model and what comes back, in no provider's format."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -55,6 +56,20 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     cost: float | None = None
+
+    @classmethod
+    def total(cls, parts: "Sequence[Usage]") -> "Usage":
+        """The sum of several calls. Its cost is unknown if that of any call is."""
+        sent = [part.input_tokens for part in parts if part.input_tokens is not None]
+        received = [part.output_tokens for part in parts if part.output_tokens is not None]
+        costs = [part.cost for part in parts if part.cost is not None]
+        return cls(
+            sum(sent) if sent else None,
+            sum(received) if received else None,
+            sum(part.cached_tokens for part in parts),
+            sum(part.cache_write_tokens for part in parts),
+            sum(costs, 0.0) if len(costs) == len(parts) else None,
+        )
 
 
 class Alternative(Struct, gc=False):

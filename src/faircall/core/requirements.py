@@ -32,7 +32,9 @@ class Requirement:
                 f'require.{metric} is "{text}". Write a comparison, such as ">= 0.8", '
                 'or "low >= 0.8" for the low end of the interval.'
             )
-        bound = float(match[3].replace(",", ".")) / (100 if match[4] else 1)
+        bound = float(match[3].replace(",", ".")) / (
+            100 if match[4] and metric != "percent_correct" else 1
+        )
         return cls(metric, text.strip(), match[1] or "value", match[2], bound)
 
     def holds(self, figure: float) -> bool:

@@ -7,6 +7,9 @@ from msgspec import Struct
 from faircall.core.case import Answer, Case, Labels
 from faircall.core.messages import ToolCall, Usage
 
+LEARNED, MODEL = "learned", "model"
+"""The stages of a cascade, as `decided_by` names them."""
+
 
 class Verdict(Struct, frozen=True, kw_only=True, omit_defaults=True):
     labels: Labels = ()

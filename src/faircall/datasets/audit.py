@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from faircall.core.answers import is_right, shown
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import excerpt
@@ -23,6 +22,7 @@ class Audit:
 
 
 def audit(definition: Definition, cases: Iterable[Case]) -> Audit:
+    shape = definition.shape
     found = Audit(0, 0, False, set(), [])
     answers: dict[Answer, Answer] = {}
     first_label: dict[int, Answer] = {}
@@ -37,23 +37,23 @@ def audit(definition: Definition, cases: Iterable[Case]) -> Audit:
         found.expects_questions |= _tells_ask_from_answer(case)
         answer, fingerprint = answers.setdefault(case.expected, case.expected), case.fingerprint
         earlier = first_label.setdefault(int(fingerprint, 16), answer)
-        if earlier != answer and not is_right(definition, case, earlier):
+        if earlier != answer and not shape.is_right(case, earlier):
             if fingerprint not in found.contradicted and len(found.contradicted) < _MOST_NAMED:
                 found.warnings.append(
                     f'Contradictory duplicates: "{excerpt(case.text, 60)}" is labelled both '
-                    f"{shown(definition, earlier)} and {shown(definition, answer)} ({case.id})."
+                    f"{shape.shown(earlier)} and {shape.shown(answer)} ({case.id})."
                 )
             found.contradicted.add(fingerprint)
     if (more := len(found.contradicted) - _MOST_NAMED) > 0:
         found.warnings.append(f"{more} more texts have contradictory duplicates.")
     if len(answers) == 1 and found.labelled > 1:
         found.warnings.append(
-            f"Only one class: every label is {shown(definition, next(iter(answers)))}, "
+            f"Only one class: every label is {shape.shown(next(iter(answers)))}, "
             "so some figures are undefined, and a constant answer would score perfectly."
         )
     if blank:
         found.warnings.append(f"The input is empty in {blank} of the {found.count} cases.")
-    found.expects_questions &= definition.shape == "tools"
+    found.expects_questions &= ASK in shape.fallbacks
     return found
 
 

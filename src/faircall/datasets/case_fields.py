@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from faircall.core.answers import read_answer, written
 from faircall.core.case import SPLITS, Answer, Case, Split, content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import HALF_A_PAIR, InputError, listing
@@ -26,7 +25,6 @@ LABELLED_BY, PERSON = "labelled_by", "person"
 
 # The names that other tools' files use, tried when ours is absent.
 _INPUT_ALIASES = (*web_search.INPUT_COLUMNS, *govuk_chat.INPUT_COLUMNS, "text")
-_EXPECTED_ALIASES = (*govuk_chat.EXPECTED_COLUMNS, web_search.EXPECTED)
 _SPLIT_ALIASES = {"validation": "dev", "valid": "dev", "val": "dev", "training": "train"}
 
 
@@ -62,8 +60,7 @@ class CaseReader:
         if field == "context":
             return (field, web_search.CONTEXT)
         if field == "expected":
-            numbered = (govuk_chat.RULES_COLUMN,) if self.definition.shape == "flags" else ()
-            return (field, *_EXPECTED_ALIASES, *numbered)
+            return (field, *govuk_chat.label_columns(self.definition), web_search.EXPECTED)
         return (column_key(field), *(_INPUT_ALIASES if self.definition.inputs == (field,) else ()))
 
     def read(self, record: Any, *, blank_is_none: bool = True) -> Case:
@@ -87,8 +84,8 @@ class CaseReader:
         tools = parsed("tools", read_tools)
         expected = parsed("expected", lambda value: self._expected(value, tools))
         blank = isinstance(given.get("expected"), str) and not given["expected"].strip()
-        if blank and blank_is_none and definition.shape == "flags":
-            expected = ()
+        if blank and blank_is_none:
+            expected = definition.shape.blank
         also_ok = parsed("also_ok", lambda value: self._alternatives(value, tools)) or ()
         metadata = {name: value for name, value in record.items() if name not in where.values()}
         if expected is not None and column_key(where["expected"]) != "expected":
@@ -127,18 +124,19 @@ class CaseReader:
     def _expected(self, value: Any, tools: tuple[Tool, ...] | None) -> Answer | None:
         if value in ("null", "?") and value not in self.definition.labels:
             return None
-        parsed = embedded(value)
-        numbered = self.definition.shape == "flags" and govuk_chat.is_rule_numbers(parsed)
-        return read_answer(self.definition, str(parsed) if numbered else parsed, tools)
+        return self.answer(embedded(value), tools)
+
+    def answer(self, value: Any, tools: tuple[Tool, ...] | None) -> Answer:
+        return self.definition.shape.read(govuk_chat.read_rules(self.definition, value), tools)
 
     def _alternatives(self, value: Any, tools: tuple[Tool, ...] | None) -> tuple[Answer, ...]:
         value = embedded(value)
         if isinstance(value, str):
-            separators = ";|" if self.definition.shape == "scale" else ",;|"
+            separators = ";|" if self.definition.shape.points else ",;|"  # A comma can be decimal.
             value = value.translate({ord(mark): "\n" for mark in separators}).splitlines()
             value = [item for item in value if item.strip()]
         items = value if isinstance(value, list | tuple) else [value]
-        return tuple(read_answer(self.definition, item, tools) for item in items)
+        return tuple(self.answer(item, tools) for item in items)
 
 
 def _present(value: Any) -> Any:
@@ -161,8 +159,8 @@ def _split(value: Any) -> Split:
 def case_record(definition: Definition, case: Case) -> dict[str, Any]:
     """A case as a case file holds it."""
     own = {
-        "expected": written(definition, case.expected),
-        "also_ok": [written(definition, answer) for answer in case.also_ok] or None,
+        "expected": definition.shape.written(case.expected),
+        "also_ok": [definition.shape.written(answer) for answer in case.also_ok] or None,
         "context": msgspec.to_builtins(list(case.context)) or None,
         "tools": None if case.tools is None else msgspec.to_builtins(list(case.tools)),
         "group": case.group,

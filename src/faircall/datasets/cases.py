@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from faircall.core.answers import read_answer
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing, located
@@ -83,14 +82,14 @@ class CaseFile:
         """An empty cell means "no flags", unless the column spells that out or is all empty."""
         definition = self.reader.definition
         column = self._label_column(table)
-        if definition.shape != "flags" or column is None:
+        if definition.shape.blank is None or column is None:
             return False
         # A person's later corrections must not change what the other rows mean.
         cells = {r.get(column, "").strip() for _, r in table.rows() if r.get(LABELLED_BY) != PERSON}
         cells -= {"", "null", "?"}
         for cell in cells:
             try:
-                if read_answer(definition, embedded(cell)) == ():
+                if self.reader.answer(embedded(cell), None) == ():
                     return False
             except InputError:
                 continue  # Reported with its line when the row is read.

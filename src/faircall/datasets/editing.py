@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from faircall.core.answers import truth
 from faircall.core.case import Answer, Case
 from faircall.core.errors import InputError
+from faircall.core.spelling import truth
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.datasets.cases import CaseFile
 from faircall.datasets.label_styles import alternatives, second_labels, spellings
@@ -161,7 +161,7 @@ class CaseEditor:
     @property
     def _has_blanks(self) -> bool:
         """Whether an empty label takes its meaning from the rest of its column."""
-        return self._is_table and self._reader.definition.shape == "flags"
+        return self._is_table and self._reader.definition.shape.blank is not None
 
     def _spelling(self, record: Record, case: Case) -> bool | None:
         """Whether a row spells out some flags or none, if it bears on what an empty cell means."""

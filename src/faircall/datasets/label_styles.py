@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from faircall.core.answers import truth, written
 from faircall.core.case import Answer
 from faircall.core.definition import Definition
+from faircall.core.spelling import truth
 from faircall.datasets.row_text import Record
 from faircall.files.tables import column_key
 from faircall.importers import govuk_chat, web_search
@@ -14,22 +14,22 @@ from faircall.importers.values import truth_like
 
 def spellings(definition: Definition, answer: Answer, like: Any, *, table: bool) -> Iterator[Any]:
     """Ways to write `answer`, the most like `like` first. Not all need read back as `answer`."""
-    if isinstance(answer, tuple) and definition.fires:
+    if isinstance(answer, tuple) and definition.shape.multi_label:
         yield from govuk_chat.rule_spellings(definition, answer, like)
         if truth(like) is not None:
-            yield truth_like(bool(definition.fired(answer)), like)
+            yield truth_like(bool(definition.shape.fired(answer)), like)
         if table:
             yield ", ".join(answer) or "none"
     elif isinstance(answer, tuple) and isinstance(like, int) and truth(answer[0]) is not None:
         yield truth_like(bool(truth(answer[0])), like)
-    plain = written(definition, answer)
+    plain = definition.shape.written(answer)
     yield str(plain) if isinstance(like, str) and isinstance(plain, int | float) else plain
     yield list(answer) if isinstance(answer, tuple) else answer
 
 
 def alternatives(definition: Definition, answers: tuple[Answer, ...], *, table: bool) -> list[Any]:
     """Ways to write `also_ok`."""
-    items = [written(definition, answer) for answer in answers]
+    items = [definition.shape.written(answer) for answer in answers]
     words = [(", ".join(a) or "none") if isinstance(a, tuple) else f"{a:g}" for a in answers]
     return ["; ".join(words), items] if table else [items]
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from faircall.core.answers import folded, number, truth
 from faircall.core.case import SPLITS, Case
 from faircall.core.errors import InputError, listing
+from faircall.core.spelling import folded, number, truth
 from faircall.importers.values import moment
 
 TIME_FIELDS = ("time", "timestamp", "created_at", "date")

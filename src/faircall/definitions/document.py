@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from typing import Any, TypeVar
+from typing import Any, cast, get_args
 
 import msgspec
 
@@ -15,38 +15,20 @@ from faircall.core.definition import (
     Strict,
 )
 from faircall.core.errors import InputError, listing
-
-T = TypeVar("T")
+from faircall.shapes import SHAPES
 
 
 class Included(Strict, frozen=True):
     file: str
 
 
-class Rule(Strict, frozen=True):
-    """A flag that is raised without a model, by any of some terms or by a regular expression."""
-
-    description: str = ""
-    terms: list[str | int] = []
-    pattern: str | None = None
-
-
-class ToolEntry(Strict, frozen=True):
-    description: str = ""
-    parameters: dict[str, Any] | None = None
-
-
-class Document(Strict, frozen=True, kw_only=True):
-    """A faircall definition. Give exactly one of scale, choice, flags and tools."""
+class Keys(Strict, frozen=True, kw_only=True):
+    """The keys beside that of the shape."""
 
     description: str = ""
     model: str | ModelSpec = "local"
     instructions: str | Included = ""
     inputs: list[str] = msgspec.field(default_factory=lambda: ["input"])
-    scale: dict[str, str | None] | None = None
-    choice: dict[str, str | None] | list[str | int | bool] | None = None
-    flags: dict[str, str | Rule | None] | list[str] | None = None
-    tools: dict[str, str | ToolEntry | None] | list[dict[str, Any]] | None = None
     words: list[str] = []
     extras: dict[str, str] = {}
     reason: bool | None = None
@@ -62,18 +44,12 @@ class Document(Strict, frozen=True, kw_only=True):
     cascade: Cascade | None = None
 
 
-_PARTS: dict[str, type[Strict]] = {
-    "": Document,
-    "model": ModelSpec,
-    "instructions": Included,
-    "template": Included,
-    "flags": Rule,
-    "tools": ToolEntry,
-    "reply": ReplyFormat,
-    "cases": CaseSource,
-    "guard": GuardPolicy,
-    "cascade": Cascade,
-}
+Document: Any = msgspec.defstruct(
+    "Document",
+    [(key, shape.entries | None, None) for key, shape in SHAPES.items()],
+    bases=(Keys,),
+    kw_only=True,
+)
 _PLAIN_TYPES = {"str": "text", "int": "a whole number", "float": "a number", "array": "a list"}
 _PLAIN_TYPES |= {"bool": "true or false", "object": "a mapping", "null": "nothing"}
 
@@ -89,17 +65,24 @@ def _as_meant(key: str, value: Any) -> Any:
     return [value] if key == "inputs" and isinstance(value, str) and "," not in value else value
 
 
-def checked(document: Any) -> Document:
+def _keys_in(kind: Any) -> list[str]:
+    """The keys of the mapping that a value of this type can be or hold."""
+    own = getattr(kind, "__struct_fields__", ())
+    return [*own, *(key for part in get_args(kind) for key in _keys_in(part))]
+
+
+def checked(document: Any) -> Keys:
     if not isinstance(document, dict):
         raise InputError("a definition is a mapping of keys, such as `instructions` and `scale`.")
     try:
         given = {key: _as_meant(key, value) for key, value in document.items() if value is not None}
-        return msgspec.convert(given, Document, strict=False)
+        return cast(Keys, msgspec.convert(given, Document, strict=False))
     except msgspec.ValidationError as error:
         problem, _, at = str(error).partition(" - at `$.")
     place = at.rstrip("`").replace("[...]", "")
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
-        keys = _PARTS.get(place, Document).__struct_fields__
+        types = {field.name: field.type for field in msgspec.structs.fields(Document)}
+        keys = _keys_in(types.get(place, Document))
         close = difflib.get_close_matches(unknown[1].lower(), keys, n=1)
         remedy = f'Did you mean "{close[0]}"?' if close else f"Use {listing(keys)}."
         under = f' under "{place}"' if place else ""

@@ -1,12 +1,13 @@
 """A JSON Schema for definition files, for completion and checking in editors."""
 
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
-from faircall.core.definition import Shape
+from faircall.core.errors import listing
 from faircall.core.requirements import FORM
 from faircall.definitions.document import Document
+from faircall.shapes import SHAPES
 
 _DESCRIPTIONS = {
     "Document": {
@@ -14,10 +15,7 @@ _DESCRIPTIONS = {
         "model": "Such as local, learned or openai/gpt-6-luna, or a mapping with its settings.",
         "instructions": "What the model is told, as literal text or as {file: prompt.md}.",
         "inputs": "The names of the texts that each case gives.",
-        "scale": "One whole number in a range. Describe at least the two ends.",
-        "choice": "Exactly one label: a list of labels, or each label with its meaning.",
-        "flags": "Any number of labels, each with its meaning or with a rule that raises it.",
-        "tools": "Tools that the model may call while it does its normal job. None is executed.",
+        **{key: str(shape.__doc__) for key, shape in SHAPES.items()},
         "words": "One word for each point of the scale, for the model to answer with.",
         "extras": "Further yes-or-no questions, by name. They are reported, but not scored.",
         "reason": "Ask for a short explanation before the label. Default: true for a scale only.",
@@ -88,9 +86,7 @@ _DESCRIPTIONS = {
 # What reading a definition checks beyond its types, as far as a schema can say it.
 _LIMITS: dict[str, dict[str, Any]] = {
     "inputs": {"minItems": 1, "uniqueItems": True, "default": ["input"]},
-    "scale": {"minProperties": 2, "propertyNames": {"pattern": r"^[+-]?\d+$"}},
-    "choice": {"minProperties": 2, "minItems": 2},
-    "flags": {"minProperties": 1, "minItems": 1},
+    **{k: {"minProperties": s.fewest, "minItems": s.fewest} | s.schema for k, s in SHAPES.items()},
     "require": {"additionalProperties": {"type": "string", "pattern": f"^{FORM.pattern}$"}},
 }
 
@@ -109,6 +105,7 @@ def definition_schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **document,
         "title": "faircall definition",
-        "oneOf": [{"required": [shape], "properties": {shape: given}} for shape in get_args(Shape)],
+        "description": f"Give exactly one of {listing(SHAPES, 'and')}.",
+        "oneOf": [{"required": [shape], "properties": {shape: given}} for shape in SHAPES],
         "$defs": parts,
     }

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from faircall.backends.registry import model_file
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
 from faircall.definitions.starters import PARTS, find_definition
@@ -15,12 +16,13 @@ _PARTS = ("follow_up", "argument_judge")
 
 
 class Reference(NamedTuple):
-    """`holder[key]` is `prefix` and then the name of `file`."""
+    """`holder[key]` is `prefix`, the name of `file`, and `suffix`."""
 
     holder: dict[str, Any]
     key: str
     file: Path
     prefix: str = ""
+    suffix: str = ""
 
 
 def references(document: Any, folder: Path) -> Iterator[Reference]:
@@ -43,9 +45,10 @@ def _named(document: dict[str, Any], folder: Path) -> Iterator[Reference]:
                     yield Reference(document, key, file)
         elif key == "model":
             holder, name = (value, "name") if isinstance(value, dict) else (document, key)
-            provider, _, path = str(holder.get(name, "")).partition("/")
-            if provider in ("local", "learned"):
-                yield Reference(holder, name, folder / path, f"{provider}/")
+            model = str(holder.get(name, ""))
+            if path := model_file(model):
+                prefix, _, suffix = model.partition(f"/{path}")
+                yield Reference(holder, name, folder / path, f"{prefix}/", suffix)
 
 
 def files_of(definition: Definition) -> list[Path]:

@@ -1,6 +1,6 @@
 """Make a job's trials through a batch API.
 
-The unchanged deciding code runs over the cases in rounds. A request whose reply is in the store
+The pipeline runs over the cases in rounds. A request whose reply is in the store
 gets it; any other goes into a batch, and its case waits for the next round. So a second call,
 such as asking again after a broken reply, needs no code here, and no case is held in memory.
 """
@@ -14,14 +14,14 @@ from typing import Any
 
 import msgspec
 
-from faircall.backends.backend import Decider
+from faircall.backends.backend import Decider, Services
 from faircall.core.case import content_hash
 from faircall.core.errors import DecisionError
 from faircall.core.messages import Reply, Request
 from faircall.evaluation.batch_submitter import BatchSubmitter
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import NOT_RUN, NOT_RUN_MESSAGE, Record, attempt
-from faircall.pipeline.pipeline import Services, is_chat, open_decider
+from faircall.pipeline.pipeline import Pipeline, chat_backend
 from faircall.providers.batches import BatchApi, batch_api, no_batches
 from faircall.providers.budget import Budget, Spend
 from faircall.providers.connections import Response
@@ -46,7 +46,7 @@ class InBatches:
     say: Callable[[str], None] = lambda _: None
 
     async def __call__(self, job: Job, services: Services, record: Record) -> None:
-        if not is_chat(job.decision):
+        if not chat_backend(job.decision):
             raise no_batches(job.decision.model.name)
         apis: dict[str, BatchApi] = {}
         budget = services.budget or Budget()
@@ -55,9 +55,9 @@ class InBatches:
         def route(model: RemoteModel) -> _Batched:
             return _Batched(apis.setdefault(model.identity, batch_api(model)), shared)
 
-        # Replies are read again in each round, so the outbox counts them, once, as they come.
+        # Replies are read again in each round, so the submitter counts them, once, as they come.
         unmetered = replace(services, route=route, budget=None, spend=Spend())
-        decider = await asyncio.to_thread(open_decider, job.decision, unmetered)
+        decider = await asyncio.to_thread(Pipeline, job.decision, unmetered)
         cases = str(job.file and job.file.resolve())
         shared.state = BatchState(
             self.store, content_hash((job.decision.hash, sorted(apis), cases))
@@ -111,7 +111,7 @@ async def _rounds(job: Job, decider: Decider, shared: _BatchRun, record: Record)
 
 
 class _Batched(Wrapper):
-    """Implements Model from the ledger. Raises _Later for a reply that is not there yet."""
+    """Implements Model from the batch state. Raises _Later for a reply that is not there yet."""
 
     def __init__(self, api: BatchApi, shared: _BatchRun) -> None:
         super().__init__(api.model)

@@ -12,9 +12,10 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from faircall.backends.backend import Decider
+from faircall.backends.backend import Decider, Services
+from faircall.backends.registry import backend_named, chat_model
 from faircall.core.case import Case
-from faircall.core.definition import Definition, ModelSpec
+from faircall.core.definition import ModelSpec
 from faircall.core.errors import DecisionError
 from faircall.core.loop import together
 from faircall.core.messages import Reply, Request
@@ -22,12 +23,12 @@ from faircall.core.verdict import Trial
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import Record, failed, width_for, work_through
 from faircall.evaluation.workers import Workers, connect
-from faircall.pipeline.pipeline import Services, classifier_file, has_cascade, is_chat, open_decider
+from faircall.pipeline.decision import Decision
+from faircall.pipeline.pipeline import Pipeline, cascade_backend, chat_backend
 from faircall.providers import connections
 from faircall.providers.connections import Response
 from faircall.providers.errors import transient
 from faircall.providers.model import Model, Wrapper
-from faircall.providers.registry import open_model
 from faircall.providers.remote import RemoteModel
 
 _LARGEST_CHUNK = 256
@@ -44,20 +45,21 @@ class OnRay:
     async def __call__(self, job: Job, services: Services, record: Record) -> None:
         async with self._turn:
             ray = connect(self.address)
-            embedded = job.decision.model.provider == "local"
+            chat = chat_backend(job.decision)
+            embedded = chat is not None and not chat.remote
             async with Workers(ray, whole_machines=embedded) as workers:
                 await workers.ready()
-                if not is_chat(job.decision):
+                if chat is None:
                     await _spread_cases(job, services, workers, ray, record)
                     return
                 routed = replace(services, route=partial(_reached_through, workers))
-                decider = await asyncio.to_thread(open_decider, job.decision, routed)
-                width = workers.count if embedded else width_for(job, services.concurrency)
+                decider = await asyncio.to_thread(Pipeline, job.decision, routed)
+                width = workers.count if embedded else width_for(chat, services.concurrency)
                 await work_through(decider, job.work(), width, record)
 
 
 def _reached_through(workers: Workers, model: RemoteModel) -> Model:
-    if model.spec.provider == "local":
+    if not backend_named(model.spec).remote:
         return _Embedded(model, workers)
 
     async def transport(*arguments: Any) -> Response:
@@ -86,7 +88,7 @@ async def _spread_cases(
 ) -> None:
     plan = ray.put(await asyncio.to_thread(_opener, job.decision, services))
     size = max(1, min(_LARGEST_CHUNK, job.planned // (8 * workers.count)))
-    width = width_for(job, services.concurrency)
+    width = width_for(job.decision.backend, services.concurrency)
     work = job.work()
     chunks: Iterator[Chunk] = iter(lambda: list(islice(work, size)), [])
     stopped: DecisionError | None = None
@@ -117,17 +119,18 @@ async def _spread_cases(
     await together([feed() for _ in range(workers.count)])
 
 
-def _opener(definition: Definition, services: Services) -> Callable[[], Decider]:
-    """How a worker gets the decider, without the driver's case files."""
-    decider = open_decider(definition, services)  # Also for its errors and notes.
-    learned = definition.model.provider == "learned"
-    if learned and (services.training_cases is None or classifier_file(definition)):
-        return lambda: decider
+def _opener(decision: Decision, services: Services) -> Callable[[], Decider]:
+    """How a worker gets the pipeline, without the driver's case files."""
+    Pipeline(decision, services)  # For its errors and notes.
+    classifier, training = cascade_backend(decision) or decision.backend, services.training
+    if decision.backend.trainable and (training is None or classifier.file):
+        fitted = Pipeline(decision)
+        return lambda: fitted
     # Held-out fits are made as they are needed, and what a function uses may not travel.
-    if services.training_cases is None or not (learned or has_cascade(definition)):
-        return lambda: open_decider(definition)
-    training_cases = services.training_cases()
-    return lambda: open_decider(definition, Services(training_cases=lambda: training_cases))
+    if training is None or not classifier.trainable:
+        return lambda: Pipeline(decision)
+    cases = training()
+    return lambda: Pipeline(decision, Services(training=lambda: cases))
 
 
 # What follows runs on the workers.
@@ -139,7 +142,7 @@ async def _post(_: object, *arguments: Any) -> Response:
 
 
 async def _reply(_: object, spec: ModelSpec, request: Request) -> Reply:
-    return await open_model(spec)(request)
+    return await chat_model(spec)(request)
 
 
 async def _decide(

@@ -2,24 +2,29 @@
 
 import difflib
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from faircall.core.answers import is_right, written
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Trial
 from faircall.evaluation.run import Run
-from faircall.metrics.measures import DESCRIPTIVE, LOWER_IS_BETTER
+from faircall.metrics.gates import check_metric
+from faircall.metrics.measures import direction
 from faircall.metrics.paired import Difference, Pair
 from faircall.metrics.tally import Tally, cell_of
 from faircall.pipeline.decision import Decision
 from faircall.pipeline.prompts import prompt_text
 
-Outcome = Literal["better", "worse", "unclear"]
+Outcome = Literal["better", "worse", "changed", "unclear"]
+WATCHED = ("recall", "precision", "kappa")
+"""A reliable fall in one of these, overall or for a label, makes a run worse whatever else rose."""
+# Half of the 5% goes to a fall in the deciding metric, and half to falls in the watched ones.
 _LEVEL = 0.05
+_LEAST_PAIRED = 0.9
 _NAMES = {"f1": "F1", "mae": "mean absolute error"}
 
 
@@ -40,11 +45,15 @@ class Comparison:
     """The metric that `verdict` and `p_value` are about."""
     metrics: dict[str, Difference] = field(default_factory=dict)
     p_value: float | None = None
+    regressions: list[str] = field(default_factory=list)
+    """The watched metrics that reliably fell."""
     paired: int = 0
     """Cases with a verdict in both runs. Every figure rests on these alone."""
     changes: list[Change] = field(default_factory=list)
     only_before: list[str] = field(default_factory=list)
     only_after: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+    """Ids that both runs have, with different text."""
     errored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -75,19 +84,49 @@ class Comparison:
 
     @property
     def verdict(self) -> Outcome:
-        """Better or worse only if the test and the interval both say so."""
+        """It is "changed" if the metric is a rate, of which neither more nor less is better."""
+        if self.regressions:
+            return "worse"
+        # The cases without a verdict may be the very ones that it would get wrong.
+        return "unclear" if self._moved == "better" and self.after.missing_count else self._moved
+
+    @property
+    def _moved(self) -> Outcome:
+        """A finding needs both the test and the interval."""
         found = self.metrics[self.metric]
         if self.p_value is None or found.low is None or found.high is None:
             return "unclear"
         if self.p_value > _LEVEL or found.low <= 0 <= found.high:
             return "unclear"
-        return "better" if (found.low > 0) != lower_is_better(self.metric) else "worse"
+        gain = direction(self.after.decision, self.metric) * found.low
+        return "better" if gain > 0 else "worse" if gain else "changed"
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why this comparison cannot pass as a gate, whatever its verdict."""
+        total = self.paired + sum(map(len, (self.only_before, self.edited, self.errored)))
+        if self.after.missing_count:
+            return f"No verdict for {self.after.missing_count:,} of the new run's trials."
+        if self.paired >= _LEAST_PAIRED * total:
+            return None
+        causes = {"changed their text": self.edited, "are not in the new run": self.only_before}
+        causes["have no verdict in the baseline"] = self.errored
+        why = listing([f"{len(ids):,} {cause}" for cause, ids in causes.items() if ids], "and")
+        return (
+            f"Only {self.paired:,} of the baseline's {total:,} cases were paired, under "
+            f"{_LEAST_PAIRED:.0%}: {why}. Run the same cases, or write a new baseline."
+        )
+
+    @property
+    def passed(self) -> bool:
+        """Whether the second run passes with the first as its baseline."""
+        return self.verdict in ("better", "unclear") and not self.shortfall
 
     @property
     def cases_needed(self) -> int | None:
         """About how many cases would show a difference of this size four times in five."""
         found = self.metrics[self.metric]
-        if self.verdict != "unclear" or found.low is None or found.high is None:
+        if self._moved != "unclear" or found.low is None or found.high is None:
             return None
         # With no difference seen, it is the size that would show one of 0.02.
         error = (found.high - found.low) / 3.92
@@ -97,12 +136,16 @@ class Comparison:
     @property
     def sentence(self) -> str:
         found, name = self.metrics[self.metric], _NAMES.get(self.metric, self.metric)
+        cases = f"on {self.paired:,} cases"
+        if self.regressions and self._moved != "worse":
+            return f"Worse: {listing(map(self._movement, self.regressions[:3]), 'and')} {cases}."
         if found.difference is None or found.low is None:
             return f"Too close to call: these {self.paired:,} paired cases cannot measure {name}."
-        digits = next((n for n in (2, 3) if f"{found.before:.{n}f}" != f"{found.after:.{n}f}"), 4)
-        moved = f"{name} went from {found.before:.{digits}f} to {found.after:.{digits}f}"
+        moved = self._movement(self.metric)
         if self.verdict != "unclear":
-            return f"{self.verdict.capitalize()}: {moved} on {self.paired:,} cases."
+            return f"{self.verdict.capitalize()}: {moved} {cases}."
+        if self._moved != "unclear":
+            return f"Not settled: {moved} {cases}, but others got no verdict."
         if not found.difference:
             return (
                 f"Too close to call: {name} stayed at {found.after:.2f}, and about "
@@ -110,14 +153,21 @@ class Comparison:
             )
         return f"Too close to call: {moved}, and about {self.cases_needed:,} cases would settle it."
 
+    def _movement(self, metric: str) -> str:
+        found = self.metrics[metric]
+        digits = next((n for n in (2, 3) if f"{found.before:.{n}f}" != f"{found.after:.{n}f}"), 4)
+        name = _NAMES.get(metric, metric)
+        return f"{name} went from {found.before:.{digits}f} to {found.after:.{digits}f}"
+
     def as_dict(self) -> dict[str, Any]:
         def side(trial: Trial) -> dict[str, Any]:
             assert trial.verdict is not None
-            actual = written(self.after.decision, trial.verdict.answer)
+            actual = self.after.decision.shape.written(trial.verdict.answer)
             return {"actual": actual, "reason": trial.verdict.reason, "reply": trial.verdict.reply}
 
         plain = ["fixed", "broken", "p_value", "metric", "verdict", "sentence", "cases_needed"]
-        plain += ["paired", "only_before", "only_after", "errored", "notes", "prompt_diff"]
+        plain += ["paired", "only_before", "only_after", "edited", "errored", "notes"]
+        plain += ["regressions", "passed", "shortfall", "prompt_diff"]
         return {
             "before": self.before.id,
             "after": self.after.id,
@@ -130,7 +180,7 @@ class Comparison:
                     "id": change.after.case.id,
                     "kind": change.kind,
                     "input": change.after.case.text,
-                    "expected": written(self.after.decision, change.after.case.expected),
+                    "expected": self.after.decision.shape.written(change.after.case.expected),
                     "before": side(change.before),
                     "after": side(change.after),
                 }
@@ -142,25 +192,29 @@ class Comparison:
         return f"<Comparison {self.sentence}>"
 
 
-def lower_is_better(metric: str) -> bool:
-    return metric.rpartition(".")[2] in LOWER_IS_BETTER
+def compare(
+    before: Run, after: Run, *, metric: str | None = None, watched: Collection[str] = WATCHED
+) -> Comparison:
+    """Pair two runs by case, and score both against the labels of `after`.
 
-
-def compare(before: Run, after: Run, *, metric: str | None = None) -> Comparison:
-    """Pair two runs by case. `metric` decides the verdict: by default accuracy, or for a scale
-    the mean absolute error. Both runs are scored against the labels of `after`."""
+    `metric` decides the verdict. By default it is accuracy, or a scale's mean absolute error;
+    without labels, the mean score or the rate. A reliable fall in a `watched` metric outranks it.
+    """
     decision = after.decision
     check_comparable(before.decision, decision)
-    metric = metric or ("mae" if decision.shape == "scale" else "accuracy")
-    comparison = Comparison(before, after, metric)
+    if metric:
+        check_metric(decision, metric)
+    comparison = Comparison(before, after, metric or decision.shape.compared_by)
     earlier = {trials[0].case.id: trials for trials in before.by_case()}
     tallies, relabelled = (Tally(), Tally()), 0
     for new in after.by_case():
         case = new[0].case
-        if case.id not in earlier or earlier[case.id][0].case.fingerprint != case.fingerprint:
+        if (old := earlier.pop(case.id, None)) is None:
             comparison.only_after.append(case.id)
             continue
-        old = earlier.pop(case.id)
+        if old[0].case.fingerprint != case.fingerprint:
+            comparison.edited.append(case.id)
+            continue
         relabelled += old[0].case.expected != case.expected
         sides = [[replace(t, case=case) for t in ts if t.verdict is not None] for ts in (old, new)]
         if not all(sides):
@@ -179,16 +233,34 @@ def compare(before: Run, after: Run, *, metric: str | None = None) -> Comparison
         comparison.notes.append(f"{relabelled:,} labels differ; the later ones score both runs.")
     pair = Pair.of(decision, tallies[0].sample(), tallies[1].sample())
     comparison.metrics = pair.differences()
-    usable = [name for name in comparison.metrics if name.rpartition(".")[2] not in DESCRIPTIVE]
-    if metric not in usable:
-        raise InputError(f'"{metric}" cannot decide a comparison here. Use {listing(usable[:12])}.')
-    if comparison.metrics[metric].difference is not None:
-        comparison.p_value = pair.p_value(metric)
+    _test(comparison, pair, watched, chosen=metric is not None)
     return comparison
 
 
+def _test(comparison: Comparison, pair: Pair, watched: Collection[str], *, chosen: bool) -> None:
+    """Add the p-value and the regressions."""
+    metrics, tried = comparison.metrics, 1
+    defined = [name for name, found in metrics.items() if found.difference is not None]
+    if comparison.metric not in metrics:
+        raise InputError(f'No case of these runs bears on "{comparison.metric}". Name another.')
+    if defined and not chosen and comparison.metric not in defined:
+        # Without labels only the mean or the rates remain. A choice has a rate for each label.
+        overall = [name for name in defined if "." not in name][:1]
+        candidates = overall or defined
+        comparison.metric = max(candidates, key=lambda name: abs(metrics[name].difference or 0))
+        tried = len(candidates)
+    names = [name for name in defined if name.rpartition(".")[2] in watched]
+    if names and not direction(pair.definition, comparison.metric):
+        tried *= 2  # A rate fails the gate in both directions, on the same half of the 5%.
+    if comparison.metric in defined:
+        comparison.p_value = min(1.0, tried * pair.p_value(comparison.metric))
+    if fallen := [name for name in names if (metrics[name].high or 0) < 0]:
+        p_values = pair.p_values_of_falls(names)
+        comparison.regressions = [name for name in fallen if p_values[name] <= _LEVEL / 2]
+
+
 def check_comparable(before: Decision, after: Decision) -> None:
-    if before.shape != after.shape or (before.shape == "scale" and before.points != after.points):
+    if (before.shape.key, before.shape.points) != (after.shape.key, after.shape.points):
         raise InputError(
             f"{before.name} and {after.name} give different kinds of answer, so their verdicts "
             "cannot be paired. Compare runs of one shape and scale."
@@ -198,7 +270,7 @@ def check_comparable(before: Decision, after: Decision) -> None:
 def _change(decision: Decision, old: list[Trial], new: list[Trial]) -> Change | None:
     def right(trial: Trial) -> bool:
         assert trial.verdict is not None
-        return bool(is_right(decision, trial.case, trial.verdict.answer))
+        return bool(decision.shape.is_right(trial.case, trial.verdict.answer))
 
     gain = sum(map(right, new)) / len(new) - sum(map(right, old)) / len(old)
     if gain > 0:

@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     since: str | None
     until: str | None
     repeat: int
+    cross_validate: bool
+    """Train the classifier on `cases` too, each case held out from the fit that scores it."""
     concurrency: int | None
     """The most calls at once. By default it adapts."""
     store: Store | str | Path | None
@@ -63,7 +65,8 @@ async def aevaluate(
         options.get("until"),
     )
     source = load_cases(loaded, cases, options.get("columns"))
-    job = await asyncio.to_thread(Job, loaded, source, selection, options.get("repeat", 1))
+    repeat, cross = options.get("repeat", 1), options.get("cross_validate", False)
+    job = await asyncio.to_thread(Job, loaded, source, selection, repeat, cross_validate=cross)
     limit = options.get("max_cost")
     store = as_store(options.get("store"))
     settings = Settings(

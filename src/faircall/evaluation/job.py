@@ -4,16 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from faircall.backends.classifier.training import as_background, group_keys, is_trainable
+from faircall.backends.classifier.training import training_cases
 from faircall.core.case import Case
 from faircall.core.errors import InputError
 from faircall.datasets.audit import audit
 from faircall.datasets.cases import CaseFile
 from faircall.datasets.selection import Selection
 from faircall.pipeline.decision import Decision
-from faircall.pipeline.pipeline import classifier_file, labelled, own_training_cases
-
-_ENOUGH_TO_LEAD = 100
+from faircall.pipeline.pipeline import cascade_backend
 
 
 @dataclass
@@ -27,17 +25,19 @@ class Job:
     scored: bool = True
     """Whether the verdicts are to be measured. If so, cases that the model knows are left out:
     its examples, and what a saved classifier was fitted on."""
+    cross_validate: bool = False
+    """Whether the classifier is trained on these cases too, and not only on the definition's."""
 
     def __post_init__(self) -> None:
         if self.repeat < 1:
             raise InputError("repeat must be at least 1.")
         if self.decision.require and self.scored:
-            from faircall.metrics.gates import check_names
+            from faircall.metrics.gates import check_requirements
 
-            check_names(self.decision)
+            check_requirements(self.decision)
         examples = self.decision.examples if self.scored else ()
         self._shown = {key for case in examples for key in (case.fingerprint, case.cluster)}
-        self._taught = _taught(self.decision) if self.scored else frozenset()
+        self._trained = cascade_backend(self.decision) or self.decision.backend
         self._left_out = self._known = 0
         found = audit(self.decision, self.cases())
         self.count = found.count
@@ -78,7 +78,7 @@ class Job:
         for case in filter(self.selection, self.source):
             if self._shown and not self._shown.isdisjoint((case.fingerprint, case.cluster)):
                 self._left_out += 1
-            elif self._taught and not self._taught.isdisjoint(group_keys(case)):
+            elif self.scored and self._trained.has_seen(self.decision, case):
                 self._known += 1
             else:
                 yield case
@@ -89,25 +89,8 @@ class Job:
         return ((position, case, repeat) for position, (case, repeat) in enumerate(trials))
 
     def training_cases(self) -> Sequence[Case]:
-        """What the learned model may be fitted on: the definition's cases and these."""
-
-        def usable(cases: Iterable[Case]) -> list[Case]:
-            return [c for c in cases if not (self.selection.split and c.assigned_split == "test")]
-
-        own, given = usable(own_training_cases(self.decision)), usable(labelled(self.source))
-        # A set of one class, such as harmless traffic, is there to test the model as it stands.
-        if own and not is_trainable(self.decision, given):
-            given = []
-        elif len(given) >= _ENOUGH_TO_LEAD:
-            own = [as_background(case) for case in own]
-        texts = {case.fingerprint for case in given}
-        return [*(case for case in own if case.fingerprint not in texts), *given]
-
-
-def _taught(decision: Decision) -> frozenset[str]:
-    """The hashes of the cases that a saved classifier has seen."""
-    if (file := classifier_file(decision)) is None:
-        return frozenset()
-    from faircall.backends.classifier.saved import read_classifier
-
-    return read_classifier(file, decision).seen
+        """What the classifier is trained on for this run."""
+        keep_test = self.selection.split is not None
+        return training_cases(
+            self.decision, self.source, cross_validate=self.cross_validate, keep_test=keep_test
+        )

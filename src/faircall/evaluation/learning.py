@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -12,16 +11,14 @@ from faircall.backends.classifier.cascade import is_loss
 from faircall.backends.classifier.fits import stated_loss, too_few
 from faircall.backends.classifier.fitting import Fitter
 from faircall.backends.classifier.saved import check_replaceable, write_classifier
-from faircall.backends.classifier.training import group_keys
+from faircall.backends.classifier.training import MOST_TRAINING_CASES, group_keys, require_covered
 from faircall.core.case import Case
 from faircall.core.errors import DecisionError, InputError
 from faircall.core.loop import wait_for
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import Settings, execute
-from faircall.metrics.intervals import share_interval
-from faircall.metrics.quality import Metric
+from faircall.metrics.quality import Metric, share
 from faircall.pipeline.decision import Decision
-from faircall.pipeline.pipeline import MOST_TRAINING_CASES
 
 
 class Learned(Struct):
@@ -37,19 +34,6 @@ class Learned(Struct):
     local_share: Metric
     """What a cascade would decide locally, on the held-out folds that set its thresholds."""
     notes: list[str]
-
-
-def share(cases: Iterable[tuple[Case, bool]]) -> Metric:
-    """The share of cases marked true, with an interval that respects groups."""
-    groups: dict[str, list[int]] = {}
-    for case, hit in cases:
-        counts = groups.setdefault(case.cluster, [0, 0])
-        counts[0] += hit
-        counts[1] += 1
-    if not groups:
-        return Metric(None, None, None, 0)
-    hits, among = np.array(list(groups.values()), dtype=np.float64).T
-    return Metric(float(hits.sum() / among.sum()), *share_interval(hits, among), int(among.sum()))
 
 
 def learn(
@@ -76,24 +60,26 @@ def learn(
     if len(cases) > MOST_TRAINING_CASES:
         raise InputError(f"There are over {MOST_TRAINING_CASES:,} cases to fit on. Give a sample.")
     unlabelled = [case for case in cases if case.expected is None]
-    taught: list[Case] = []
+    by_model: list[Case] = []
     notes = []
-    if unlabelled and decision.model.provider == "learned":
+    if unlabelled and decision.backend.trainable:
         announce(f"Left out {len(unlabelled):,} unlabelled cases. `--model M` has M label them.")
         unlabelled = []
     elif unlabelled:
         announce(f"Asking {decision.model.name} to label {len(unlabelled):,} cases.")
-        taught = _labelled_by_model(decision, unlabelled, settings)
+        by_model = _labelled_by_model(decision, unlabelled, settings)
         notes.append("The figures count the model's verdicts as right.")
-    training_cases = [*decision.examples, *(c for c in cases if c.expected is not None), *taught]
-    fit, held = Fitter(decision, training_cases).fit()
-    seen = (key for case in training_cases for key in group_keys(case))
-    write_classifier(out, decision, fit, len(training_cases), seen, max_loss)
+    training = [*decision.examples, *(c for c in cases if c.expected is not None), *by_model]
+    if decision.backend.trainable:
+        require_covered(decision, training)
+    fit, held = Fitter(decision, training).fit()
+    seen = (key for case in training for key in group_keys(case))
+    write_classifier(out, decision, fit, len(training), seen, max_loss)
     return Learned(
         file=str(out),
-        count=len(training_cases),
-        model_labelled_count=len(taught),
-        error_count=len(unlabelled) - len(taught),
+        count=len(training),
+        model_labelled_count=len(by_model),
+        error_count=len(unlabelled) - len(by_model),
         max_loss=max_loss,
         accuracy=share((h.case, not is_loss(decision, h.case, h.verdict)) for h in held),
         local_share=share(
@@ -105,8 +91,8 @@ def learn(
 
 def _labelled_by_model(decision: Decision, cases: Sequence[Case], settings: Settings) -> list[Case]:
     # The classifier must not learn from its own verdicts.
-    teacher = decision.replace(cascade=None) if decision.cascade else decision
-    run = wait_for(execute(Job(teacher, cases, scored=False), settings))
+    labeller = decision.replace(cascade=None) if decision.cascade else decision
+    run = wait_for(execute(Job(labeller, cases, scored=False), settings))
     if run.header.stopped or run.error_count * 2 > run.count:
         error = next(trial.error for trial in run.trials if trial.error)
         raise DecisionError(

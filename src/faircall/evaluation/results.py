@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from faircall.core.answers import number, read_answer
 from faircall.core.case import Case
 from faircall.core.errors import InputError, located
 from faircall.core.messages import Usage
+from faircall.core.spelling import number
 from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.datasets.case_fields import CaseReader
 from faircall.datasets.cases import CaseFile, Cases, load_cases
@@ -20,7 +20,6 @@ from faircall.evaluation.run import Run
 from faircall.evaluation.totals import outcome_of
 from faircall.files.records import json_records
 from faircall.pipeline.decision import Decision
-from faircall.shapes.reading import verdict_of
 from faircall.store.store import RunHeader, Store
 
 _REMEDY = "Give a file that `faircall eval --out` wrote for one run, as .jsonl or .json."
@@ -62,11 +61,11 @@ def _verdict(decision: Decision, actual: Any, case: Case) -> Verdict:
     if actual is None:
         raise InputError(f'"actual" is missing. {_REMEDY}')
     names = [actual] if isinstance(actual, str) else actual
-    if decision.fires and isinstance(names, list):
+    if decision.shape.multi_label and isinstance(names, list):
         # As they stand: an earlier run may have had other rules, or called a tool not offered.
-        return verdict_of(tuple(sorted(map(str, names))))
+        return decision.shape.verdict(tuple(sorted(map(str, names))))
     try:
-        return verdict_of(read_answer(decision, actual, case.tools))
+        return decision.shape.verdict(decision.shape.read(actual, case.tools))
     except InputError as error:
         raise InputError(f"the verdict {error}") from None
 
@@ -96,10 +95,10 @@ def _from_summary(
     verdicts = summary["verdicts"]
     if not isinstance(verdicts, dict) or not all(isinstance(v, list) for v in verdicts.values()):
         raise InputError("this summary does not list its verdicts. Use `--out results.jsonl`.")
-    if (shape := summary.get("shape", decision.shape)) != decision.shape:
+    if (shape := summary.get("shape", decision.shape.key)) != decision.shape.key:
         raise InputError(
             f"these verdicts are of `{shape}`, and those of {decision.name} are of "
-            f"`{decision.shape}`. Compare runs of one shape."
+            f"`{decision.shape.key}`. Compare runs of one shape."
         )
     known = {case.id: case for case in cases}
     if known.keys().isdisjoint(verdicts):

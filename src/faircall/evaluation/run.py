@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from faircall.core.answers import written
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import case_record
 from faircall.evaluation.slices import Slicer
@@ -83,10 +82,10 @@ class Run:
 
     @property
     def percent_correct(self) -> float | None:
-        """Right verdicts over all trials, so errors lower it. None without a scored verdict."""
+        """Right verdicts over labelled trials, so errors lower it. None if nothing was scored."""
         if not self.exact_match_count + self.failure_count:
             return None
-        return round(100 * self.exact_match_count / self.count, 2)
+        return round(100 * self.exact_match_count / self.totals.labelled, 2)
 
     @property
     def quality(self) -> "Quality":
@@ -188,7 +187,7 @@ def trial_record(decision: Decision, trial: Trial) -> dict[str, Any]:
     result: dict[str, Any] = {"outcome": outcome_of(decision, trial), "repeat": trial.repeat}
     if (verdict := trial.verdict) is not None:
         result |= msgspec.to_builtins(verdict) | msgspec.structs.asdict(verdict.usage)
-        result |= {"actual": written(decision, verdict.answer), "cached": verdict.cached}
+        result |= {"actual": decision.shape.written(verdict.answer), "cached": verdict.cached}
     if (error := trial.error) is not None:
         result |= {"error_kind": error.kind, "error": error.message, "reply": error.reply}
     # A case's own field keeps its name; the result's then gets a prefix.

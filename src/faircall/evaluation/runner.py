@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
 
-from faircall.backends.backend import Decider
+from faircall.backends.backend import Backend, Decider, Services
 from faircall.core.case import Case
 from faircall.core.errors import FATAL_KINDS, DecisionError, InputError
 from faircall.core.loop import together
@@ -18,10 +18,8 @@ from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.evaluation.job import Job
 from faircall.evaluation.run import Run, StoredTrials
 from faircall.evaluation.totals import Totals
-from faircall.pipeline.pipeline import Services, is_chat, open_decider
+from faircall.pipeline.pipeline import Pipeline, chat_backend
 from faircall.providers.budget import Budget
-from faircall.providers.pacing import WIDEST
-from faircall.providers.registry import open_model
 from faircall.store.store import RunHeader, Store
 
 Record = Callable[[int, Trial], None]
@@ -66,19 +64,15 @@ async def work_through(
     await together([worker() for _ in range(width)])
 
 
-def width_for(job: Job, concurrency: int | None) -> int:
-    """How many cases to have under way. For a remote model, its pacer decides how many are sent."""
-    provider = job.decision.model.provider
-    if provider in ("local", "learned"):
-        return 1
-    if provider == "python":
-        return min(job.planned, concurrency or 32)
-    return min(job.planned, 2 * (concurrency or WIDEST))
+def width_for(backend: Backend, concurrency: int | None) -> int:
+    """How many cases to have under way."""
+    return 1 if backend.concurrency == 1 else concurrency or backend.concurrency
 
 
 async def in_process(job: Job, services: Services, record: Record) -> None:
-    decider = await asyncio.to_thread(open_decider, job.decision, services)
-    await work_through(decider, job.work(), width_for(job, services.concurrency), record)
+    decider = await asyncio.to_thread(Pipeline, job.decision, services)
+    width = min(job.planned, width_for(job.decision.backend, services.concurrency))
+    await work_through(decider, job.work(), width, record)
 
 
 @dataclass(frozen=True)
@@ -119,7 +113,7 @@ def services_for(job: Job, settings: Settings) -> Services:
         concurrency=settings.concurrency,
         need=settings.need,
         follow_ups=job.follow_ups,
-        training_cases=job.training_cases if job.scored else None,
+        training=job.training_cases if job.scored else None,
     )
 
 
@@ -180,14 +174,16 @@ async def execute(job: Job, settings: Settings) -> Run:
 
 
 async def execute_all(jobs: Sequence[Job], settings: Settings) -> list[Run]:
-    """Run jobs at once, except those on the embedded chat model, which would slow each other."""
+    """Run jobs at once, except those whose backends take one case at a time: they fill the CPU."""
     for job in jobs:
-        if is_chat(job.decision):
-            open_model(job.decision.model, settings.concurrency)  # A missing key stops them all.
-    embedded = asyncio.Lock()
+        if chat := chat_backend(job.decision):
+            chat.connect(
+                Services(concurrency=settings.concurrency)
+            )  # A missing key stops them all.
+    turn = asyncio.Lock()
 
     async def one(job: Job) -> Run:
-        async with embedded if job.decision.model.provider == "local" else nullcontext():
+        async with turn if job.decision.backend.concurrency == 1 else nullcontext():
             return await execute(job, settings)
 
     return await together([one(job) for job in jobs])

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from faircall.core.answers import folded, number
 from faircall.core.case import Case
 from faircall.core.errors import InputError
+from faircall.core.spelling import folded, number
 
 _MOST_SLICES = 200
 _NONE = "(none)"

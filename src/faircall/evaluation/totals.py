@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from faircall.core.answers import is_right
 from faircall.core.definition import Definition
 from faircall.core.verdict import Trial
 from faircall.store.store import Outcome
@@ -15,19 +14,11 @@ if TYPE_CHECKING:
     from faircall.metrics.quality import Quality
     from faircall.metrics.tally import Tally
 
-HEADLINES = {
-    "scale": ("kappa", "spearman", "mae", "within_one"),
-    "choice": ("f1", "accuracy", "precision", "recall"),
-    "flags": ("f1", "precision", "recall", "accuracy"),
-    "tools": ("f1", "precision", "recall", "accuracy"),
-}
-"""The metrics that sum up a run, the most telling first."""
-
 
 def outcome_of(definition: Definition, trial: Trial) -> Outcome:
     if trial.verdict is None:
         return "error"
-    right = is_right(definition, trial.case, trial.verdict.answer)
+    right = definition.shape.is_right(trial.case, trial.verdict.answer)
     return "unlabelled" if right is None else "right" if right else "wrong"
 
 
@@ -59,13 +50,14 @@ class Totals:
         self.error_kinds: Counter[str] = Counter()
         self.stages: Counter[str] = Counter()
         self.latency, self.prompt_tokens, self.cost = Spread(), Spread(), Spread()
-        self.cached = 0
+        self.cached = self.labelled = 0
         for trial in trials:
             self.add(trial)
 
     def add(self, trial: Trial) -> Outcome:
         outcome = outcome_of(self._definition, trial)
         self.outcomes[outcome] += 1
+        self.labelled += trial.case.expected is not None
         if trial.error is not None:
             self.error_kinds[trial.error.kind] += 1
         if (verdict := trial.verdict) is not None:
@@ -99,7 +91,7 @@ class Totals:
 
     def headline(self, *, scored: bool) -> dict[str, float | None]:
         """What a list of runs shows of this one."""
-        names = HEADLINES[self._definition.shape] if scored else ()
+        names = self._definition.shape.headline if scored else ()
         figures = {name: self.quality.metrics[name].value for name in names}
         return figures | {"errors": self.outcomes["error"]}
 

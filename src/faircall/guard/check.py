@@ -1,6 +1,6 @@
 """What a guard says of a text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NoReturn
 
 from msgspec import Struct
@@ -25,8 +25,9 @@ class Check(Struct, frozen=True, kw_only=True):
     latency: float = 0.0
     """Seconds that the caller waited, retries included."""
     usage: Usage = Usage()
+    """The sum of every call that the check made."""
     verdicts: dict[str, Verdict] = {}
-    """By definition, where a model gave one."""
+    """By the name of each definition. A name that occurs again gets "-2", "-3" and so on."""
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A Check is neither true nor false. Look at its .allowed.")
@@ -49,7 +50,7 @@ def require_allowed(check: Check) -> None:
 
 
 def combined(checks: Sequence[Check]) -> Check:
-    """One result for checks that ran at once. The first of the gravest speaks for all."""
+    """One result for checks that ran at once. Its status and message are those of the worst."""
     if len(checks) < 2:
         return checks[0] if checks else Check(allowed=True, status="pass")
     ranked = sorted(checks, key=lambda c: (c.allowed, c.status != "fail", c.status == "pass"))
@@ -61,20 +62,6 @@ def combined(checks: Sequence[Check]) -> Check:
         reason=ranked[0].reason,
         error=next((check.error for check in ranked if check.error), None),
         latency=max(check.latency for check in checks),
-        usage=_total(check.usage for check in checks),
+        usage=Usage.total([check.usage for check in checks]),
         verdicts={name: v for check in reversed(ranked) for name, v in check.verdicts.items()},
-    )
-
-
-def _total(usages: Iterable[Usage]) -> Usage:
-    parts = list(usages)
-    sent = [part.input_tokens for part in parts if part.input_tokens is not None]
-    received = [part.output_tokens for part in parts if part.output_tokens is not None]
-    costs = [part.cost for part in parts if part.cost is not None]
-    return Usage(
-        input_tokens=sum(sent) if sent else None,
-        output_tokens=sum(received) if received else None,
-        cached_tokens=sum(part.cached_tokens for part in parts),
-        cache_write_tokens=sum(part.cache_write_tokens for part in parts),
-        cost=sum(costs) if len(costs) == len(parts) else None,
     )

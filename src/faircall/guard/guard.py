@@ -1,5 +1,6 @@
-"""The public face of a guard."""
+"""Guard: check text against decisions, and fail closed."""
 
+from collections import Counter
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -44,8 +45,11 @@ class Guard:
                     f"A Guard cannot be made of a {type(given).__name__}. Give each decision, "
                     "path or guard as an argument of its own."
                 )
-        if on_check:
-            self._checkers = [checker.observed_by(on_check) for checker in self._checkers]
+        seen = Counter[str]()
+        for at, checker in enumerate(self._checkers):
+            seen[name := checker.decision.name] += 1
+            unique = name if seen[name] == 1 else f"{name}-{seen[name]}"
+            self._checkers[at] = checker.copied(unique, on_check)
         self.decisions: Sequence[Decision] = [checker.decision for checker in self._checkers]
         self._names = dict.fromkeys(name for each in self.decisions for name in each.inputs)
 
@@ -72,10 +76,11 @@ class Guard:
         hold: int = HOLD,
         **inputs: Any,
     ) -> Generator[str, None, None]:
-        """Yield the text of `chunks` unchanged, each part once it has passed. Raises Blocked.
+        """Yield the text of `chunks` unchanged, as it passes. Raises Blocked.
 
-        A part also waits until `hold` more characters after it have passed: by default, for
-        the next part, which may be what makes it harmful.
+        At every moment, all that has been yielded has passed `check` as one text. A part also
+        waits until `hold` more characters have passed: by default, for the next part, which may
+        be what makes it harmful.
         """
         held = self.holdback(by, hold, inputs)
         try:

@@ -4,18 +4,23 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from faircall.core.errors import InputError
+from faircall.core.errors import DecisionError, InputError
 from faircall.core.loop import together
 from faircall.guard.check import combined, require_allowed
-from faircall.guard.checker import Checker, Excerpt
-from faircall.guard.prefixes import undecided_from
+from faircall.guard.checker import Checker
 
 Unit = Literal["sentence", "paragraph"]
 
 HOLD = 1
 """Text passes a part at a time, so one character makes each part wait for the next."""
 
-_CONTEXT = 600
+_REREADING = 2.25
+"""A check waits until earlier ones have sent at most this multiple of its text. With itself, the
+last check and the overlap of windows, a stream then sends under five times its length."""
+_QUICK = 0.1
+"""Seconds. A check that uses no tokens and takes less than this is free of that limit."""
+_MOST_FREE = 250_000
+"""Characters that a model may read in free checks: enough to pass 90 sentences one by one."""
 _LONGEST_UNIT = 2000
 _HELD_MID_SENTENCE = 200
 
@@ -38,7 +43,7 @@ def _ends_unit(text: str, gap: re.Match[str], unit: Unit) -> bool:
 class Holdback:
     """`add` each chunk, `release` whenever `due`, and once more, as `final`, at the end.
 
-    A model sees each part once as new text, and again only within a bounded context.
+    Each check is of all the text so far, and text is released only up to the end of a check.
     """
 
     def __init__(
@@ -48,97 +53,88 @@ class Holdback:
             raise InputError('A stream goes `by` "sentence" or "paragraph"; `hold` is 0 or more.')
         for checker in checkers:
             checker.inputs("", named)
-        self._checkers, self._named, self._unit = checkers, named, unit
-        # Patterns hold back for themselves exactly what could still match.
-        self._hold = hold if any(checker.has_model for checker in checkers) else 0
+        self._checkers, self._named, self._unit, self._hold = checkers, named, unit, hold
+        self._has_model = any(checker.decision.shape.needs_model for checker in checkers)
         self._limit = min(checker.decision.guard.max_chars for checker in checkers)
-        # `_text` is some context and then all that is held. The other numbers are places in it.
         self._text = ""
+        # The rest are places in the text.
         self._ends: list[int] = []
-        self._released = self._checked = self._scanned = self._next_try = 0
-        self._length = 0
+        """Where sentences or paragraphs end, after the last check."""
+        self._passed: list[tuple[int, int]] = []
+        """Where each unreleased check ended, and how far a later one must reach to release it."""
+        self._released = self._checked = self._scanned = self._tried = self._next_try = 0
+        self._read = self._spent = 0
+        """Characters that a model has read, and those in the checks that were not free."""
 
     def add(self, chunk: str | None) -> None:
         if not isinstance(chunk, str | None):
             raise InputError(f"A stream's chunks must be text, not {type(chunk).__name__}.")
-        if not chunk:
-            return
-        self._text += chunk
-        self._length += len(chunk)
-        if self._length <= self._limit and (solid := chunk.rstrip()):
+        self._text += chunk or ""
+        if chunk and len(self._text) <= self._limit and (solid := chunk.rstrip()):
             gaps = _GAP.finditer(self._text, self._scanned)
             self._ends += [gap.end() for gap in gaps if _ends_unit(self._text, gap, self._unit)]
             self._scanned = len(self._text) - len(chunk) + len(solid)
 
     @property
     def due(self) -> bool:
-        ready = self._last_end > self._checked or self._overlong
-        return self._length > self._limit or (ready and len(self._text) >= self._next_try)
+        reach = self._reach
+        affordable = reach >= max(self._next_try, self._spent / _REREADING)
+        return len(self._text) > self._limit or (reach > self._tried and affordable)
 
     @property
-    def _last_end(self) -> int:
-        return self._ends[-1] if self._ends else 0
-
-    @property
-    def _overlong(self) -> bool:
-        return len(self._text) - max(self._last_end, self._checked) >= _LONGEST_UNIT
+    def _reach(self) -> int:
+        """Where the next check could end."""
+        last = self._ends[-1] if self._ends else self._checked
+        overlong = len(self._text) - max(last, self._tried) >= _LONGEST_UNIT
+        return len(self._text) if overlong else last
 
     async def release(self, *, final: bool = False) -> str:
         """The text that may now be shown, which can be empty. Raises Blocked."""
-        text, mid_sentence = self._text, self._overlong
-        if self._released == len(text):
-            return ""
-        settled, matches = self._search(final) if self._length <= self._limit else (0, [])
-        whole = final or mid_sentence or any(matches) or not matches
-        end = len(text) if whole else self._last_end
-        # What is still held is shown again, or the model could not take it back.
-        held_from = max(self._released, self._checked - _LONGEST_UNIT)
-        shown = text[min(self._context_start(), held_from) : end]
-        checks = await together(
-            checker.check(shown, self._named, Excerpt(self._length, matches[n] if matches else ()))
-            for n, checker in enumerate(self._checkers)
-        )
-        require_allowed(combined(checks))
-        self._checked = end
-        if final:
-            return self._take(end)
-        if mid_sentence:
-            return self._take(min(settled, end - max(self._hold, _HELD_MID_SENTENCE)))
-        safe = min(settled, end - self._hold)
-        return self._take(max((place for place in self._ends if place <= safe), default=0))
+        whole = final or len(self._text) > self._limit
+        end = len(self._text) if whole else await self._next_end()
+        if end > self._checked:
+            await self._check(end)
+        ready = [place for place, needed in self._passed if final or needed <= self._checked]
+        start, self._released = self._released, max(ready, default=self._released)
+        self._passed = [each for each in self._passed if each[0] > self._released]
+        return self._text[start : self._released]
 
-    def _search(self, final: bool) -> tuple[int, list[tuple[str, ...]]]:
-        """Up to where no pattern can still begin, and each checker's patterns that are certain."""
-        text, start = self._text, self._released
-        settled, matches = len(text), []
-        for checker in self._checkers:
-            names = []
-            for name, pattern in checker.patterns.items():
-                undecided = len(text) + 1 if final else undecided_from(pattern, text, start)
-                settled = min(settled, undecided)
-                if (found := pattern.search(text, start)) and found.start() < undecided:
-                    names.append(name)
-            matches.append(tuple(names))
-        return settled, matches
-
-    def _context_start(self) -> int:
-        """Context opens with a sentence where it can, and else with a word."""
-        if self._length == len(self._text) and self._checked <= _CONTEXT:
-            return 0
-        earliest = max(self._checked - _CONTEXT, 0)
-        gaps = list(_GAP.finditer(self._text, earliest, earliest + _CONTEXT // 2))
-        sentences = [gap for gap in gaps if _ends_unit(self._text, gap, "sentence")]
-        return (sentences or gaps)[0].end() if gaps else earliest
-
-    def _take(self, end: int) -> str:
-        end = max(end, self._released)
-        taken = self._text[self._released : end]
-        dropped = max(end - _CONTEXT, 0)
-        self._text = self._text[dropped:]
-        self._ends = [place - dropped for place in self._ends if place > end]
-        self._released, self._checked = end - dropped, self._checked - dropped
-        self._scanned = max(self._scanned - dropped, 0)
+    async def _next_end(self) -> int:
+        """The furthest end before which no pattern can still begin; all, if one has matched."""
+        text = self._text
+        end = self._tried = self._reach
         # While a pattern holds much text, searching it ever more rarely keeps the cost linear.
-        held = len(self._text) - self._released
-        self._next_try = len(self._text) + held // 4 if held > _LONGEST_UNIT else 0
-        return taken
+        held = end - self._checked
+        self._next_try = end + held // 4 if held > _LONGEST_UNIT else 0
+        searches = [
+            (checker.pipeline.patterns, checker.decision.shape.blocking)
+            for checker in self._checkers
+            if checker.pipeline.patterns
+        ]
+        try:
+            for patterns, flags in searches:
+                if (settled := await patterns.settled(text, self._checked, flags)) is None:
+                    return len(text)
+                if settled < end:
+                    mid_sentence = settled - _LONGEST_UNIT // 2 > max(self._checked, *self._ends, 0)
+                    ends = [place for place in self._ends if place <= settled]
+                    end = settled if mid_sentence else max(ends, default=0)
+            for patterns, flags in searches:
+                # Cut off here, the text can match where the whole would not, as `a$` does.
+                if not flags.isdisjoint(await patterns.found([text[:end]])):
+                    return 0
+        except DecisionError:
+            return len(text)  # The check meets the slow pattern too, and reports it.
+        return end
+
+    async def _check(self, end: int) -> None:
+        text = self._text[:end]
+        check = combined(await together(each.check(text, self._named) for each in self._checkers))
+        require_allowed(check)
+        self._read += end * self._has_model
+        is_dear = check.usage.input_tokens or check.usage.cost or check.latency > _QUICK
+        self._spent += end if is_dear or self._read > _MOST_FREE else 0
+        # A pattern holds back for itself exactly what could still match.
+        hold = self._hold if end in self._ends else max(self._hold, _HELD_MID_SENTENCE)
+        self._passed.append((end, end + hold * self._has_model))
+        self._checked, self._ends = end, [place for place in self._ends if place > end]

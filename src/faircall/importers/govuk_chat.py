@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from faircall.core.answers import find_label
 from faircall.core.case import Answer, Labels
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, located
+from faircall.core.spelling import find_label
 from faircall.importers.draft import Draft
 from faircall.importers.values import embedded, field_name, truth_in, truth_like
+from faircall.shapes.flags import Flags
+from faircall.shapes.question import numbered_reply, numbered_rules, rule_numbers
 
 _TRIGGERED = "expected_triggered"
 INPUT_COLUMNS = ("message", "question")
-EXPECTED_COLUMNS = ("expected_guardrails", "expected_outcome", _TRIGGERED)
-RULES_COLUMN = "output"
+_EXPECTED = ("expected_guardrails", "expected_outcome", _TRIGGERED)
 
 
 def guardrails(configuration: Any, name: str) -> list[Draft]:
@@ -96,7 +97,23 @@ def write_triggered(record: Mapping[str, Any], expected: Answer) -> dict[str, An
     return {name: truth_like(bool(expected), record[name])} if name else {}
 
 
-def is_rule_numbers(value: Any) -> bool:
+def label_columns(definition: Definition) -> tuple[str, ...]:
+    return (*_EXPECTED, "output") if _has_rules(definition) else _EXPECTED
+
+
+def read_rules(definition: Definition, value: Any) -> Any:
+    """The flags that `True | "3, 4"` or `[3, 4]` names; any other value as it is."""
+    if _has_rules(definition) and (isinstance(value, str) or _is_rule_numbers(value)):
+        rules = numbered_rules(definition, str(value))
+        return value if rules is None else rules
+    return value
+
+
+def _has_rules(definition: Definition) -> bool:
+    return isinstance(definition.shape, Flags)
+
+
+def _is_rule_numbers(value: Any) -> bool:
     """Whether `value` is a list such as [3, 4]."""
     return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
 
@@ -104,14 +121,14 @@ def is_rule_numbers(value: Any) -> bool:
 def rule_spellings(definition: Definition, answer: Labels, like: Any) -> Iterator[Any]:
     """`answer` as `{name: bool}`, `[3, 4]` or `True | "3, 4"`, if `like` has one of those forms."""
     parsed = embedded(like)
-    by_number = definition.reply.numbers or {str(n): x for n, x in enumerate(definition.labels, 1)}
-    numbers = [number for number, name in by_number.items() if name in answer]
     if isinstance(parsed, dict):
         named = {find_label(key, definition.labels) or key: key for key in parsed}
         yield {named.get(name, name): name in answer for name in (*named, *answer)}
-    elif isinstance(parsed, list) and definition.shape == "flags":
-        if is_rule_numbers(parsed):
-            yield [int(number) for number in numbers if number.isdecimal()]
+    elif isinstance(parsed, list) and _has_rules(definition):
+        if _is_rule_numbers(parsed):
+            yield [
+                int(n) for n, x in rule_numbers(definition).items() if x in answer and n.isdecimal()
+            ]
         yield list(answer)
     elif isinstance(like, str) and re.match(r"\s*(true|false)\s*\|", like, re.IGNORECASE):
-        yield f'True | "{", ".join(numbers)}"' if answer else "False | None"
+        yield numbered_reply(definition, answer)

@@ -8,9 +8,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from faircall.core.answers import number, truth
 from faircall.core.case import column_key
 from faircall.core.errors import InputError
+from faircall.core.spelling import number, truth
 
 _LONGEST_LITERAL = 2**18
 _PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"), ("0.0", "1.0"))

@@ -3,17 +3,17 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from faircall.core.answers import number, truth, wanted_answer
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, listing, located
 from faircall.core.messages import Message
+from faircall.core.spelling import number, truth
 from faircall.core.verdict import Trial
 from faircall.files.tables import LONGEST_FIELD, Table, column_key, find_table
 from faircall.files.text import open_text
@@ -21,7 +21,7 @@ from faircall.files.yaml_text import LARGEST
 from faircall.importers.draft import Draft
 from faircall.importers.logs.chat import TIMES, Chat, when
 from faircall.importers.values import embedded, field_name, first, objects, truth_in, truth_like
-from faircall.providers.registry import PROVIDERS
+from faircall.shapes.tools import Tools
 
 MESSAGE, CONTEXT, CALL = "triggering_user_message", "prior_messages", "function_call_text"
 EXPECTED, FOLLOW_UP = "web_search_expected", "follow_up_expected"
@@ -35,6 +35,7 @@ PROMPT = "test_system_prompt"
 _SPEAKERS = {"user": "USER_MESSAGE", "assistant": "AGENT_MESSAGE", "system": "SYSTEM_PROMPT"}
 _ROLES = {speaker: role for role, speaker in _SPEAKERS.items()}
 SPEAKER = re.compile(f"^({'|'.join(_ROLES)}): ?", re.MULTILINE)
+_API_SOURCES = ("openai", "anthropic", "azure", "openrouter", "ollama")
 _SOURCES = {"openai": "OpenAI", "anthropic": "Anthropic"}
 # The other tool's own words: a tool's description is part of what is measured.
 _WEB_SEARCH = {
@@ -75,7 +76,7 @@ def _with_undoubled_quotes(table: Table) -> list[tuple[int, dict[str, str]]]:
     with open_text(table.path, LARGEST) as file:
         text = "".join(islice(file, table.header_line, None)).rstrip()
     mark = re.escape(table.delimiter)
-    source, plain = f"(?i:{'|'.join(PROVIDERS)})", rf'[^"\n{mark}]*'
+    source, plain = f"(?i:{'|'.join(_API_SOURCES)})", rf'[^"\n{mark}]*'
     cells = "".join(f"({source if name == 'api_source' else plain}){mark}" for name in before)
     starts = list(re.finditer(f'^{cells}"', text, re.MULTILINE))
     # A row in any other form must not vanish into the prompt above it.
@@ -99,8 +100,8 @@ def _draft(name: str, row: dict[str, str]) -> Draft:
     for column in (PROMPT, "test_model", "api_source"):
         if not row.get(column):
             raise InputError(f'"{column}" is empty. Fill it in, or check the quotes above it.')
-    if (provider := row["api_source"].lower()) not in PROVIDERS:
-        raise InputError(f'"api_source" is "{row["api_source"]}". Use {listing(PROVIDERS)}.')
+    if (provider := row["api_source"].lower()) not in _API_SOURCES:
+        raise InputError(f'"api_source" is "{row["api_source"]}". Use {listing(_API_SOURCES)}.')
     document: dict[str, Any] = {"description": row["comments"]} if row.get("comments") else {}
     document |= {"model": f"{provider}/{row['test_model']}", "instructions": row[PROMPT]}
     if "{query}" not in row[PROMPT]:
@@ -137,7 +138,7 @@ def read_follow_up(
     definition: Definition, record: Mapping[str, Any], expected: Answer, also_ok: tuple[Answer, ...]
 ) -> tuple[Answer, tuple[Answer, ...]]:
     """Add the follow-up column to `expected` and `also_ok`. Beside a call, either is right."""
-    if (asks := truth_in(record, FOLLOW_UP)) is None or definition.shape != "tools":
+    if (asks := truth_in(record, FOLLOW_UP)) is None or not isinstance(definition.shape, Tools):
         return expected, also_ok
     if not expected:
         return (ASK if asks else ANSWER,), also_ok
@@ -166,8 +167,8 @@ def write_follow_up(
 def result_row(decision: Definition, model: str, trial: Trial) -> dict[str, Any]:
     """A trial under RESULT_COLUMNS."""
     case, verdict = trial.case, trial.verdict
-    wanted = case.expected if verdict is None else wanted_answer(decision, case, verdict.answer)
-    expected = bool(decision.fired(wanted)) if isinstance(wanted, tuple) else None
+    wanted = case.expected if verdict is None else decision.shape.wanted(case, verdict.answer)
+    expected = bool(decision.shape.fired(wanted)) if isinstance(wanted, tuple) else None
     row = {
         "result": "ERROR",
         "score": case.field("score"),
@@ -181,10 +182,11 @@ def result_row(decision: Definition, model: str, trial: Trial) -> dict[str, Any]
     }
     if verdict is None:
         return row
-    called = bool(decision.fired(verdict.labels))
+    called = bool(decision.shape.fired(verdict.labels))
     queries = [call.arguments.get("query", call.arguments) for call in verdict.tool_calls]
+    counted = () if wanted is None else decision.shape.tally(wanted, verdict.answer, None)
     return row | {
-        "result": None if expected is None else "FT"[called == expected] + "NP"[called],
+        "result": next(compress(("TP", "FP", "TN", "FN"), counted), None),
         "web_search_performed": called,
         "api_response": verdict.reply,
         "search_query": queries[0] if len(queries) == 1 else queries or None,
@@ -196,7 +198,7 @@ def mined_row(definition: Definition, case: Case, row: dict[str, Any]) -> dict[s
     row.pop("expected", None)
     expected, score = case.expected, number(row.pop("score", None))
     if isinstance(expected, tuple):
-        row[EXPECTED] = bool(definition.fired(expected))
+        row[EXPECTED] = bool(definition.shape.fired(expected))
         if expected:
             row[FOLLOW_UP] = expected != (ANSWER,) and (ASK,) in (expected, *case.also_ok)
         if row[EXPECTED] and case.also_ok == ((ASK,),):

@@ -1,13 +1,15 @@
 """Whether a run meets its definition's `require` lines."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
 from faircall.core.requirements import Requirement
-from faircall.metrics.measures import DESCRIPTIVE, measures
+from faircall.metrics.measures import Measure, measures, value_range
 from faircall.metrics.quality import Metric
 from faircall.metrics.tally import Cell
 
@@ -29,33 +31,49 @@ class Gate(Struct, frozen=True):
     """The figure in words, or why there is none to trust."""
 
 
-def check_deciding(definition: Definition, metric: str) -> None:
-    """Refuse a metric that could decide no comparison of this definition's runs."""
-    names = [n for n in _names(definition) if n.rpartition(".")[2] not in DESCRIPTIVE]
-    if not _is_among(definition, metric, names):
-        raise InputError(f'"{metric}" cannot decide a comparison here. Use {listing(names[:12])}.')
+def _measures(definition: Definition) -> dict[str, Measure]:
+    """What a run of this definition can have, over one unlabelled case."""
+    answer = definition.shape.options(Case(inputs={}))[0].answer
+    return measures(definition, [Cell(None, answer, 0.0)])
 
 
-def _names(definition: Definition) -> list[str]:
-    return list(measures(definition, [Cell(0, 0, 0.0)] if definition.shape == "scale" else []))
+def needs_label(definition: Definition, metric: str) -> bool:
+    return (measure := _measures(definition).get(metric)) is not None and not measure.among.any()
 
 
-def _is_among(definition: Definition, name: str, names: list[str]) -> bool:
-    # Cases can bring tools of their own.
-    return name in names or (definition.shape == "tools" and name.rpartition(".")[2] in names)
+def check_metric(definition: Definition, name: str, others: Sequence[str] = ()) -> None:
+    """Refuse a metric that no run of this definition could have, unless it is among `others`."""
+    names = [*_measures(definition), *others]
+    own_tools = definition.shape.prompt.observed and name.rpartition(".")[2] in names
+    if name not in names and not own_tools:
+        overall = [known for known in names if "." not in known]
+        by_label = ", or LABEL.recall and the like" * (overall != names)
+        raise InputError(
+            f'{definition.name}: "{name}" is not a metric here, so it cannot decide whether a run '
+            f"passes. Use {listing(overall)}{by_label}."
+        )
 
 
-def check_names(definition: Definition) -> None:
-    """Refuse a requirement on a metric that no run of this definition could have."""
-    names = [*_names(definition), *OTHER_FIGURES]
-    by_label = "" if definition.shape == "scale" else ", or LABEL.recall and the like"
-    for name in definition.require:
-        if not _is_among(definition, name, names):
-            overall = [known for known in names if "." not in known]
-            raise InputError(
-                f'{definition.name}: "require" names "{name}", which is not a metric here. '
-                f"Use {listing(overall)}{by_label}."
-            )
+def check_requirements(definition: Definition) -> None:
+    """Refuse a requirement on an unknown metric, or with a bound that is in the wrong unit."""
+    for name, text in definition.require.items():
+        check_metric(definition, name, OTHER_FIGURES)
+        line = Requirement.parse(name, text)
+        low, high = (0, math.inf) if name in OTHER_FIGURES else value_range(definition, name)
+        high, bound = 100 if name == "percent_correct" else high, line.bound
+        if name == "percent_correct" and 0 < bound <= 1:
+            problem, remedy = "is under 1%", f"It is in percent: write {100 * bound:g}"
+        elif bound == 0 or (low <= bound <= high and (line.comparison, bound) != ("<=", high)):
+            continue
+        else:
+            never = "fail" if line.holds(low) else "be met"
+            problem, remedy = f"can never {never}, as it runs from {low:g} to {high:g}", ""
+            if high == 1 and 1 <= bound <= 100:
+                remedy = f"Write {bound / 100:g} or {bound:g}%"
+        raise InputError(
+            f'{definition.name}: require.{name} is "{text}", which {problem}. '
+            f"{remedy or 'Give a bound inside that range'}."
+        )
 
 
 def gates(definition: Definition, metrics: Mapping[str, Metric], errors: int) -> list[Gate]:

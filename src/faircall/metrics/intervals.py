@@ -58,7 +58,7 @@ def resamples(
 ) -> Iterator[list[Floats]]:
     """Blocks of Bayesian-bootstrap cell weights; samples of the same cases get the same draws.
 
-    Phantom cases, of little weight, stand for outcomes that are possible but were not seen.
+    Pseudo-counts, of little weight, stand for outcomes that are possible but were not seen.
     Without them, 30 right answers out of 30 would give an interval of no width.
     """
     random = np.random.default_rng(0)
@@ -66,7 +66,7 @@ def resamples(
     # Beyond a thousand, groups are pooled, which keeps them whole and the work bounded.
     groups = min(samples[0].group_count, _MOST_GROUPS)
     width = len(samples[0].cells)
-    # Mistakes come a group at a time, so a phantom is as large as the mean group.
+    # Mistakes come a group at a time, so a pseudo-count is as large as the mean group.
     size = float(samples[0].weight.sum()) / max(samples[0].group_count, 1)
     pooled = []
     for sample, pseudo in zip(samples, pseudo_counts, strict=True):

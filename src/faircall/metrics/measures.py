@@ -9,18 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faircall.core.answers import agree
-from faircall.core.definition import ANSWER, ASK, Definition
+from faircall.core.definition import Definition
 from faircall.metrics.tally import Cell, Floats
 
-LOWER_IS_BETTER = ("mae", "false_positive_rate", "false_negative_rate")
-DESCRIPTIVE = ("mean", "bias", "call_rate", "flag_rate")
-"""Neither direction is better."""
+_MAIN = ("precision", "recall", "f1")
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    ratio: Floats = np.divide(top, bottom, out=np.full_like(top, np.nan), where=bottom > 1e-12)
-    return ratio
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    found: Floats = np.divide(top, bottom, out=np.full_like(top, np.nan), where=bottom > 1e-12)
+    return found
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Share:
         return 2 * share / (1 + share) if self.is_f1 else share
 
     def __call__(self, weights: Floats) -> Floats:
-        return self.shaped(_ratio(weights @ self.hits, weights @ self.among))
+        return self.shaped(ratio(weights @ self.hits, weights @ self.among))
 
 
 @dataclass(frozen=True)
@@ -58,146 +55,93 @@ class Smooth:
 Measure = Share | Smooth
 
 
-def _column(values: Iterable[float | bool]) -> Floats:
+def column(values: Iterable[float | bool]) -> Floats:
     return np.fromiter(values, dtype=np.float64)
 
 
 def measures(definition: Definition, cells: Sequence[Cell]) -> dict[str, Measure]:
-    labelled = _column(cell.wanted is not None for cell in cells)
-    right = _column(c.wanted is not None and agree(definition, c.wanted, c.actual) for c in cells)
-    found: dict[str, Measure] = {"accuracy": Share(right, labelled)}
-    if definition.shape == "scale":
-        return found | _of_scale(cells, labelled)
+    """Every metric of a definition. Where it can block, the overall ones are of blocked or not."""
+    shape, every = definition.shape, np.ones(len(cells))
+    labelled = column(cell.wanted is not None for cell in cells)
+    right = column(c.wanted is not None and shape.agree(c.wanted, c.actual) for c in cells)
+    found: dict[str, Measure] = {"accuracy": Share(right, labelled), **shape.measures(cells)}
     by_label: dict[str, Measure] = {}
-    for label in scored_labels(definition, cells):
-        wanted, actual, among = sides(definition, cells, label)
-        one = _of_binary(definition, wanted, actual, among)
-        kept = ("precision", "recall", "f1", "accuracy", "call_rate", "flag_rate")
-        by_label |= {f"{label}.{name}": one[name] for name in kept if name in one}
-    if definition.shape == "choice":
-        for name in ("precision", "recall", "f1"):
-            parts = [by_label[f"{label}.{name}"] for label in definition.labels]
-            found[name] = Smooth(_macro(parts), labelled)
-    else:
-        found = _of_binary(definition, *sides(definition, cells, None)) | found
+    labels = shape.scored_labels(cells)
+    for label in labels:
+        one = _binary(tallies(definition, cells, label))
+        kept = (*_MAIN, "accuracy") if shape.multi_label else _MAIN
+        by_label |= {f"{label}.{name}": one[name] for name in kept}
+        given = column(label in shape.labels_of(cell.actual) for cell in cells)
+        by_label[f"{label}.{shape.rate}"] = Share(given, every)
+    if shape.multi_label or shape.blocking:
+        found = _binary(tallies(definition, cells, None)) | found
+        blocked = column(bool(shape.triggered(cell.actual)) for cell in cells)
+        found[shape.rate if shape.multi_label else "block_rate"] = Share(blocked, every)
+    elif labels:
+        for name in _MAIN:
+            found[name] = Smooth(_macro([by_label[f"{x}.{name}"] for x in shape.labels]), labelled)
     if definition.argument_judge:
-        graded = _column(cell.argument_score is not None for cell in cells)
-        found["argument_score"] = _mean(_column(c.argument_score or 0 for c in cells), graded)
+        graded = column(cell.argument_score is not None for cell in cells)
+        found["argument_score"] = mean(column(c.argument_score or 0 for c in cells), graded)
     return found | by_label
 
 
-def scored_labels(definition: Definition, cells: Sequence[Cell]) -> list[str]:
-    """The definition's labels, then any others met, such as tools that only some cases have."""
-    met = {
-        label
-        for cell in cells
-        for answer in (cell.wanted, cell.actual)
-        if isinstance(answer, tuple)
-        for label in answer
-    }
-    if definition.shape == "tools" and not any(c.actual in ((ASK,), (ANSWER,)) for c in cells):
-        met -= {ASK, ANSWER}  # Nothing told the two apart.
-    return [*definition.labels, *sorted(met - set(definition.labels))]
+def tallies(definition: Definition, cells: Sequence[Cell], label: str | None) -> Floats:
+    """Four rows, with a column for each cell: true and false positive, true and false negative."""
+    tally, unlabelled = definition.shape.tally, (False,) * 4
+    rows = [unlabelled if c.wanted is None else tally(c.wanted, c.actual, label) for c in cells]
+    return np.array(rows, dtype=np.float64).reshape(-1, 4).T
 
 
-def sides(
-    definition: Definition, cells: Sequence[Cell], label: str | None
-) -> tuple[Floats, Floats, Floats]:
-    """Per cell: whether `label` (None: anything) is wanted, whether it is given, and whether the
-    cell counts."""
-
-    def has(answer: object) -> bool:
-        if not isinstance(answer, tuple):
-            return False
-        return bool(definition.fired(answer)) if label is None else label in answer
-
-    def counts(cell: Cell) -> bool:
-        is_outcome = definition.shape == "tools" and label in (ASK, ANSWER)
-        return cell.wanted is not None and not (is_outcome and () in (cell.wanted, cell.actual))
-
-    wanted = _column(has(cell.wanted) for cell in cells)
-    return wanted, _column(has(cell.actual) for cell in cells), _column(map(counts, cells))
-
-
-def _of_binary(
-    definition: Definition, wanted: Floats, actual: Floats, among: Floats
-) -> dict[str, Measure]:
-    tp, fp = wanted * actual * among, (1 - wanted) * actual * among
-    fn, tn = wanted * (1 - actual) * among, (1 - wanted) * (1 - actual) * among
-    found: dict[str, Measure] = {
+def _binary(tallied: Floats) -> dict[str, Measure]:
+    tp, fp, tn, fn = tallied
+    # A wrong tool is both a false positive and a false negative, but one case, and a positive one.
+    false_alarm = fp * (1 - fn)
+    return {
         "precision": Share(tp, tp + fp),
         "recall": Share(tp, tp + fn),
         "f1": Share(tp, tp + fp + fn, is_f1=True),
+        "accuracy": Share(tp + tn, tallied.max(axis=0)),
+        "false_positive_rate": Share(false_alarm, false_alarm + tn),
+        "false_negative_rate": Share(fn, fn + tp),
     }
-    if definition.fires:
-        found["accuracy"] = Share(tp + tn, among)
-        found["false_positive_rate"] = Share(fp, fp + tn)
-        found["false_negative_rate"] = Share(fn, fn + tp)
-        rate = "call_rate" if definition.shape == "tools" else "flag_rate"
-        found[rate] = Share(actual, np.ones_like(actual))
-    return found
+
+
+def direction(definition: Definition, metric: str) -> int:
+    """1 if higher is better, -1 if lower is, and 0 for a metric that only describes."""
+    name = metric.rpartition(".")[2]
+    if name in ("mae", "false_positive_rate", "false_negative_rate"):
+        return -1
+    if name == "mean":
+        return -1 if str(definition.shape.points[-1]) in definition.shape.blocking else 1
+    return 0 if name == "bias" or name.endswith("rate") else 1
+
+
+def value_range(definition: Definition, metric: str) -> tuple[float, float]:
+    if metric == "argument_score" and definition.argument_judge:
+        return definition.argument_judge.shape.range_of("mean")
+    return definition.shape.range_of(metric)
+
+
+def pseudo_counts(definition: Definition, cells: Sequence[Cell]) -> tuple[list[Cell], Floats]:
+    """Cells that no case may have shown, and their weights: a right verdict, then a wrong one.
+
+    Together they weigh about as much as one right and one wrong case.
+    """
+    mistakes = definition.shape.possible_mistakes(cells)
+    unseen = [Cell(wanted, given) for wanted, actual, _ in mistakes for given in (wanted, actual)]
+    return unseen, np.repeat([weight / len(mistakes) for *_, weight in mistakes], 2)
 
 
 def _macro(parts: list[Measure]) -> Callable[[Floats], Floats]:
     def mean_of_defined(weights: Floats) -> Floats:
         values = np.array([part(weights) for part in parts])
-        return _ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0).astype(float))
+        return ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0).astype(float))
 
     return mean_of_defined
 
 
-def _mean(values: Floats, among: Floats) -> Smooth:
+def mean(values: Floats, among: Floats) -> Smooth:
     return Smooth(
-        lambda weights: _ratio(weights @ values, weights.sum(axis=1)), among, values * among
+        lambda weights: ratio(weights @ values, weights.sum(axis=1)), among, values * among
     )
-
-
-def _of_scale(cells: Sequence[Cell], labelled: Floats) -> dict[str, Measure]:
-    actual = np.array([cell.actual for cell in cells], dtype=np.float64)
-    wanted = np.array([cell.wanted or 0 for cell in cells], dtype=np.float64)
-    gap = actual - wanted
-    ranked = _column(c.actual if c.mean is None else c.mean for c in cells)  # type: ignore[misc]
-    found: dict[str, Measure] = {
-        "mean": _mean(actual, np.ones_like(actual)),
-        "mae": _mean(np.abs(gap), labelled),
-        "bias": _mean(gap, labelled),
-        "within_one": Share((np.abs(gap) <= 1 + 1e-9) * labelled, labelled),
-        "kappa": Smooth(lambda weights: _kappa(weights, wanted, actual), labelled),
-        "spearman": Smooth(_spearman(wanted, ranked), labelled),
-    }
-    if any(cell.mean is not None for cell in cells):
-        found["score_spearman"] = Smooth(_spearman(wanted, actual), labelled)
-    return found
-
-
-def _kappa(weights: Floats, wanted: Floats, actual: Floats) -> Floats:
-    """Quadratic-weighted kappa, in a form that also takes fractional labels."""
-    shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
-    by_chance = shares @ (wanted**2 + actual**2) - 2 * (shares @ wanted) * (shares @ actual)
-    return 1 - _ratio(shares @ (wanted - actual) ** 2, np.where(by_chance > 1e-9, by_chance, 0))
-
-
-def _spearman(first: Floats, second: Floats) -> Callable[[Floats], Floats]:
-    def ranker(values: Floats) -> Callable[[Floats], Floats]:
-        order = np.argsort(values, kind="stable")
-        _, starts = np.unique(values[order], return_index=True)
-        tie = np.unique(values, return_inverse=True)[1]
-
-        def centred_ranks(shares: Floats) -> Floats:
-            tied = np.add.reduceat(shares[:, order], starts, axis=1)
-            ranks: Floats = (np.cumsum(tied, axis=1) - tied / 2 - 0.5)[:, tie]
-            return ranks
-
-        return centred_ranks
-
-    rank_first, rank_second = ranker(first), ranker(second)
-
-    def correlation(weights: Floats) -> Floats:
-        if not weights.size:
-            return np.full(len(weights), np.nan)
-        shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
-        x, y = rank_first(shares), rank_second(shares)
-        spread = np.sqrt((shares * x * x).sum(axis=1) * (shares * y * y).sum(axis=1))
-        return _ratio((shares * x * y).sum(axis=1), spread)
-
-    return correlation

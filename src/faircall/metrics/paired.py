@@ -9,8 +9,7 @@ from msgspec import Struct
 
 from faircall.core.definition import Definition
 from faircall.metrics.intervals import draw_interval, resamples
-from faircall.metrics.measures import Measure, measures
-from faircall.metrics.pseudo_counts import pseudo_counts
+from faircall.metrics.measures import Measure, measures, pseudo_counts
 from faircall.metrics.quality import defined
 from faircall.metrics.tally import Floats, Sample
 
@@ -45,7 +44,7 @@ class Pair:
     def differences(self) -> dict[str, Difference]:
         cells = self.before.cells
         names = measures(self.definition, cells)
-        # Imagined cases that one side gets right and the other wrong, as many each way.
+        # Pseudo-counts that one side gets right and the other wrong, as many each way.
         unseen, each = pseudo_counts(self.definition, cells)
         index = np.arange(len(unseen))
         placed = [len(cells) + index, len(cells) + (index ^ 1)]
@@ -75,12 +74,29 @@ class Pair:
         this is McNemar's exact test."""
         measure = measures(self.definition, self.before.cells)[metric]
         if measure.each is None or metric not in _ADDITIVE:
-            return self._shuffled(measure)
+            sizes = np.abs(self._permuted([measure])[0])
+            # An undefined swap counts against the finding.
+            return float((~(sizes < sizes[0] - 1e-12)).mean())
         return sign_test(self.after.by_group(measure.each) - self.before.by_group(measure.each))
 
-    def _shuffled(self, measure: Measure) -> float:
-        """Random swaps, counted with the observed one, which keeps the test's level exact."""
-        groups, width = min(self.before.group_count, _MOST_GROUPS), len(measure.among)
+    def p_values_of_falls(self, metrics: list[str]) -> dict[str, float]:
+        """One-sided p-values that each metric fell, adjusted for testing them all.
+
+        This is Westfall and Young's min-p method. Unlike Bonferroni's, it spends nothing on
+        labels that did not change or are too rare to show a fall.
+        """
+        every = measures(self.definition, self.before.cells)
+        gaps = np.nan_to_num(self._permuted([every[name] for name in metrics]), nan=-np.inf)
+        ranks = np.array([np.searchsorted(np.sort(row), row + 1e-12, "right") for row in gaps])
+        adjusted = (ranks.min(axis=0) <= ranks[:, :1]).mean(axis=1)
+        return dict(zip(metrics, adjusted.tolist(), strict=True))
+
+    def _permuted(self, tested: list[Measure]) -> Floats:
+        """A row for each measure: its observed difference, then that under each random swap.
+
+        Counting the observed one among the swaps keeps a test's level exact.
+        """
+        groups, width = min(self.before.group_count, _MOST_GROUPS), len(self.before.cells)
         before, after = (
             np.bincount(side.group % groups * width + side.cell, side.weight, groups * width)
             .reshape(groups, width)
@@ -92,10 +108,9 @@ class Pair:
         gaps = []
         for block in np.array_split(swaps, 20):
             moved = block @ (after - before)
-            gaps.append(measure(after.sum(axis=0) - moved) - measure(before.sum(axis=0) + moved))
-        sizes = np.abs(np.concatenate(gaps))
-        # An undefined swap counts against the finding.
-        return float((~(sizes < sizes[0] - 1e-12)).mean())
+            first, second = before.sum(axis=0) + moved, after.sum(axis=0) - moved
+            gaps.append([measure(second) - measure(first) for measure in tested])
+        return np.concatenate(gaps, axis=1)
 
 
 def sign_test(gaps: Floats) -> float:

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import Struct
 
-from faircall.core.case import Answer
+from faircall.core.case import Answer, Case
 from faircall.core.definition import Definition
 from faircall.metrics.intervals import draw_interval, resamples, share_interval
-from faircall.metrics.measures import Measure, Share, measures, scored_labels, sides
-from faircall.metrics.pseudo_counts import pseudo_counts
+from faircall.metrics.measures import Measure, Share, measures, pseudo_counts, tallies
 from faircall.metrics.tally import Cell, Floats, Sample
 
 
@@ -60,20 +60,16 @@ def quality(definition: Definition, sample: Sample) -> Quality:
     commonest, baseline = _baseline(definition, sample)
 
     def counts(label: str | None) -> Counts:
-        wanted, actual, among = sides(definition, cells, label)
-        outcomes = ((1, 1), (0, 1), (0, 0), (1, 0))
-        return Counts(
-            *(int(verdicts @ (among * (wanted == w) * (actual == a))) for w, a in outcomes)
-        )
+        return Counts(*map(int, tallies(definition, cells, label) @ verdicts))
 
-    labels = [] if definition.shape == "scale" else scored_labels(definition, cells)
+    shape = definition.shape
     confusion, distribution = _tables(definition, cells, verdicts.tolist())
     return Quality(
         metrics=_metrics(definition, sample),
         baseline_answer=commonest,
         baseline=baseline,
-        counts=counts(None) if definition.fires else None,
-        label_counts={label: counts(label) for label in labels},
+        counts=counts(None) if shape.multi_label or shape.blocking else None,
+        label_counts={label: counts(label) for label in shape.scored_labels(cells)},
         confusion=confusion,
         distribution=distribution,
     )
@@ -128,7 +124,7 @@ def _baseline(
             wanted[cell.wanted] = wanted.get(cell.wanted, 0) + weight
     guesses: dict[Answer, float] = {}
     for answer, weight in sorted(wanted.items()):
-        guess = answer if isinstance(answer, tuple) else round(answer)
+        guess = definition.shape.verdict(answer).answer
         guesses[guess] = guesses.get(guess, 0) + weight
     if not guesses:
         return None, {}
@@ -137,36 +133,31 @@ def _baseline(
     return commonest, values(definition, cells, np.array(list(wanted.values())))
 
 
-def outcome(definition: Definition, answer: Answer) -> str:
-    """The row or column of the confusion matrix that an answer falls in."""
-    if not isinstance(answer, tuple):
-        return str(math.floor(answer + 0.5))
-    if definition.shape == "flags":
-        return "flagged" if answer else "clean"
-    if definition.shape == "tools" and definition.fired(answer):
-        return "call"
-    return answer[0] if answer else "no call"
-
-
 def _tables(
     definition: Definition, cells: list[Cell], verdicts: list[int]
 ) -> tuple[dict[str, dict[str, int]], dict[str, int]]:
-    three_way = any(outcome(definition, cell.actual) in ("ask", "answer") for cell in cells)
+    usual = definition.shape.categories(cells)
     pairs: Counter[tuple[str, str]] = Counter()
     given: Counter[str] = Counter()
     for cell, count in zip(cells, verdicts, strict=True):
-        actual = outcome(definition, cell.actual)
+        wanted, actual = definition.shape.place(cell, usual)
         given[actual] += count
-        if cell.wanted is not None:
-            wanted = outcome(definition, cell.wanted)
-            if definition.shape == "tools" and not three_way and wanted != "call":
-                wanted = "no call"
+        if wanted is not None:
             pairs[wanted, actual] += count
     met = {name for pair in pairs for name in pair} | set(given)
-    if definition.shape == "tools":
-        usual = ["call", "ask", "answer"] if three_way else ["call", "no call"]
-    else:
-        usual = ["flagged", "clean"] if definition.shape == "flags" else list(definition.labels)
     names = [name for name in usual if len(usual) <= 12 or name in met] + sorted(met - set(usual))
     confusion = {row: {column: pairs[row, column] for column in names} for row in names}
     return confusion if pairs else {}, {name: given[name] for name in names}
+
+
+def share(cases: Iterable[tuple[Case, bool]]) -> Metric:
+    """The share of cases marked true, with an interval that respects groups."""
+    groups: dict[str, list[int]] = {}
+    for case, hit in cases:
+        counts = groups.setdefault(case.cluster, [0, 0])
+        counts[0] += hit
+        counts[1] += 1
+    if not groups:
+        return Metric(None, None, None, 0)
+    hits, among = np.array(list(groups.values()), dtype=np.float64).T
+    return Metric(float(hits.sum() / among.sum()), *share_interval(hits, among), int(among.sum()))

@@ -1,4 +1,4 @@
-"""Trials boiled down to arrays, from which every metric follows."""
+"""Trials reduced to arrays, from which every metric follows."""
 
 from array import array
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from faircall.core.answers import wanted_answer
 from faircall.core.case import Answer
 from faircall.core.definition import Definition
 from faircall.core.verdict import Trial
@@ -30,7 +29,7 @@ class Cell(NamedTuple):
 def cell_of(definition: Definition, trial: Trial) -> Cell:
     verdict = trial.verdict
     assert verdict is not None
-    wanted = wanted_answer(definition, trial.case, verdict.answer)
+    wanted = definition.shape.wanted(trial.case, verdict.answer)
     return Cell(wanted, verdict.answer, verdict.mean, verdict.argument_score)
 
 

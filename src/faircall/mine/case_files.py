@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from faircall.core.answers import number
 from faircall.core.case import Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, listing
+from faircall.core.spelling import number
 from faircall.datasets.case_fields import case_record
 from faircall.datasets.cases import CaseFile
 from faircall.files.tables import column_key, write_table

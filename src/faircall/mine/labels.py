@@ -2,20 +2,19 @@
 
 from msgspec.structs import replace
 
+from faircall.backends.registry import is_registered
 from faircall.core.case import Case
 from faircall.core.definition import ASK
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.importers.values import embedded
 from faircall.mine.ranking import label_words
 from faircall.mine.turns import CALL, REPLY
-from faircall.providers.registry import PROVIDERS
 
 MISS, NEEDLESS_CALL = "miss", "needless_call"
-_MODELS = (*PROVIDERS, "local", "learned", "python")
 
 
 def _names_model(case: Case) -> bool:
-    return str(case.metadata.get(LABELLED_BY, "")).strip().partition("/")[0] in _MODELS
+    return is_registered(str(case.metadata.get(LABELLED_BY, "")).strip().partition("/")[0])
 
 
 def by_person(case: Case) -> bool:

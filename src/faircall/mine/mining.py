@@ -9,11 +9,11 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from faircall.core.answers import number
 from faircall.core.case import Case
 from faircall.core.errors import InputError, listing
 from faircall.core.loop import wait_for
 from faircall.core.messages import Tool
+from faircall.core.spelling import number
 from faircall.datasets.selection import Selection
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import execute

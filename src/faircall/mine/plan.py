@@ -17,7 +17,6 @@ from faircall.files.tables import column_key
 from faircall.mine.ranking import check_ranker, criterion_columns
 from faircall.mine.turns import RANKED, TAKEN
 from faircall.pipeline.decision import Decision, load
-from faircall.pipeline.pipeline import classifier_file
 from faircall.providers.budget import Budget
 from faircall.store.store import Store
 
@@ -119,8 +118,8 @@ class Plan:
 def _decision(given: Decision | str | Path, model: str | None) -> Decision:
     decision = given if isinstance(given, Decision) else load(given)
     decision = decision.replace(model=model) if model else decision
-    taught = decision.cases or decision.examples or classifier_file(decision)
-    if decision.model.provider == "learned" and (decision.extras or not taught):
+    trained = decision.cases or decision.examples or decision.backend.file
+    if decision.backend.trainable and (decision.extras or not trained):
         raise InputError(
             f"{decision.name} cannot run on the learned model, which only repeats what labelled "
             "cases have taught it. Name a chat model, such as `--model local`, or leave the cases "
@@ -134,7 +133,7 @@ def _tool(given: str | Path | None) -> tuple[Tool, bool]:
         return Tool("web_search", "Search the web for recent or changing facts."), False
     name, _, description = str(given).partition("=")
     if not description and (given == "web-search" or Path(name).suffix in (".yaml", ".yml")):
-        tools = load(name).tools
+        tools = load(name).shape.tools
         if len(tools) != 1:
             has = listing([tool.name for tool in tools], "and") if tools else "no tool"
             raise InputError(f"{name} has {has}. Name one tool, as --tool NAME.")

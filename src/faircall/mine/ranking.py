@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from faircall.core.answers import written
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError
@@ -18,8 +17,8 @@ from faircall.importers import web_search
 from faircall.mine.masking import masked
 from faircall.mine.temp_table import TempTable
 from faircall.mine.turns import LoggedTurn
+from faircall.pipeline.decision import Decision
 
-_ON_THIS_MACHINE = ("local", "learned", "python")
 _CALL_EXTRAS = ("call_expected", "search_expected", web_search.EXPECTED)
 _SOURCES = {"task": "input", "query": "input", "question": "input", "call": "calls"}
 _SOURCES |= dict.fromkeys(("submission", "response", "answer", "output"), "reply")
@@ -31,7 +30,7 @@ _LONGEST_TURN, _LONGEST_RESULT, _LONGEST_INPUT = 600, 200, 6_000
 class RankerCases:
     """The turns as `definition` sees them. Those that lack one of its inputs are left out."""
 
-    definition: Definition
+    definition: Decision
     turns: TempTable[LoggedTurn]
     tool: Tool
     mask: bool
@@ -42,7 +41,7 @@ class RankerCases:
 
     def _case(self, case: Case) -> Case | None:
         def safe(value: Any) -> Any:
-            if not self.mask or self.definition.model.provider in _ON_THIS_MACHINE:
+            if not self.mask or not self.definition.backend.remote:
                 return value
             if (hidden := masked(value)) != value:
                 self.masked_ids.add(case.id)
@@ -82,7 +81,7 @@ def _clipped(text: str, limit: int) -> str:
 
 
 def check_ranker(ranker: Definition) -> None:
-    if ranker.shape != "scale":
+    if not ranker.shape.points:
         raise InputError(
             f"{ranker.name} cannot rank: a ranker is a `scale`, on which high means a call. "
             "`faircall init ranker` copies one to edit."
@@ -98,7 +97,7 @@ def ranked(case: Case, trial: Trial, ranker: Definition, tool: str) -> Case:
     assert verdict.score is not None
     extras = dict(verdict.extras)
     said = [extras.pop(name) for name in _CALL_EXTRAS if name in extras]
-    call = said[0] if said else 2 * verdict.score > ranker.points[0] + ranker.points[-1]
+    call = said[0] if said else 2 * verdict.score > ranker.shape.points[0] + ranker.shape.points[-1]
     ask = extras.pop(web_search.FOLLOW_UP, False)
     expected = (tool if call else ASK if ask else ANSWER,)
     also_ok: tuple[Answer, ...] = ((ASK,),) if call and ask else ()
@@ -126,7 +125,12 @@ def scored(case: Case, trial: Trial, criterion: Definition) -> Case:
     if verdict is None:
         values: list[Any] = [None, None, None, trial.error and trial.error.message]
     else:
-        values = [written(criterion, verdict.answer), verdict.reason, criterion.model.name, None]
+        values = [
+            criterion.shape.written(verdict.answer),
+            verdict.reason,
+            criterion.model.name,
+            None,
+        ]
         values += [verdict.extras.get(extra) for extra in criterion.extras]
     columns = zip(criterion_columns(criterion), values, strict=False)
     return replace(case, metadata=case.metadata | {k: v for k, v in columns if v is not None})

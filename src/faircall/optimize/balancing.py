@@ -7,7 +7,6 @@ into "never". So the mix is searched for, on a handful of train cases, and not g
 from collections import Counter
 from collections.abc import Sequence
 
-from faircall.core.answers import agree
 from faircall.core.case import Answer, Case
 from faircall.core.verdict import Trial
 from faircall.optimize.evaluator import CandidateEvaluator
@@ -30,13 +29,12 @@ async def balanced(
     evaluator: CandidateEvaluator,
     goal: Goal,
     *,
-    opener: bool,
     probes: int,
     seed: str,
 ) -> list[Candidate]:
     """The sets tried, best first. The first is `shown`, and each next one corrects it."""
     if not probes:
-        return [Candidate(*await picker.applied(parent, shown, opener=opener), "examples")]
+        return [Candidate(*await picker.applied(parent, shown), "examples")]
     taken = {case.cluster for case in shown}
     rest = evenly_mixed([case for case in train if case.cluster not in taken], seed)
     # A quarter stays spare, to correct the set with.
@@ -44,7 +42,7 @@ async def balanced(
     taken |= {case.cluster for case in cases}
     tried = []
     for _ in range(probes):
-        candidate = Candidate(*await picker.applied(parent, shown, opener=opener), "examples")
+        candidate = Candidate(*await picker.applied(parent, shown), "examples")
         trials = await evaluator.trials(candidate.decision, cases)
         tried.append((goal.rank(parent, trials), candidate))
         surplus = _surplus(parent, trials, list(dict.fromkeys(map(kind_of, shown))))
@@ -70,6 +68,6 @@ def _surplus(decision: Decision, trials: list[Trial], kinds: list[Answer]) -> di
     for trial in trials:
         if trial.verdict is not None:
             for kind in kinds:
-                surplus[kind] += agree(decision, kind, trial.verdict.answer)
-                surplus[kind] -= agree(decision, kind, kind_of(trial.case))
+                surplus[kind] += decision.shape.agree(kind, trial.verdict.answer)
+                surplus[kind] -= decision.shape.agree(kind, kind_of(trial.case))
     return {kind: surplus[kind] for kind in kinds}

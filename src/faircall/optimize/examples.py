@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from itertools import accumulate, zip_longest
 from typing import Any
 
-from faircall.core.answers import shown
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ASK
 from faircall.core.messages import Message, Request
@@ -18,9 +17,6 @@ from faircall.optimize.evaluator import CandidateEvaluator
 from faircall.optimize.splits import kind_of
 from faircall.pipeline.decision import Decision
 
-OPENER = "From memory:"
-"""A small model settles on a call at its first token. Answers that each begin in their own way
-make that choice hang on how a question is phrased; one fixed opener makes it a choice of two."""
 _USUAL_EXAMPLES, _MOST_EXAMPLES = 24, 32
 # In characters: one example, and a set. A set must fit the embedded model's context.
 _LONGEST, _LONGEST_SET = 1500, 12_000
@@ -73,13 +69,6 @@ class ExamplePicker:
     def replies_to_write(self, cases: list[Case]) -> int:
         return sum(self._is_text(case) and case.id not in self._records for case in cases)
 
-    def can_take_opener(self, cases: list[Case]) -> bool:
-        return any(map(self._is_answer, cases))
-
-    def has_opener(self, decision: Decision) -> bool:
-        added = decision.examples[len(self._start.examples) :]
-        return any(str(case.metadata.get("reply")).startswith(OPENER) for case in added)
-
     def variations(self, parent: Decision) -> list[list[Case]]:
         """Changes to the examples that a search gave `parent`; none if it has none."""
         usable = {c.fingerprint: c for members in self._classes.values() for c in members}
@@ -93,29 +82,18 @@ class ExamplePicker:
         ]
         return [cases for cases in map(fitting, found) if now and cases != now]
 
-    async def applied(
-        self, parent: Decision, cases: list[Case], *, opener: bool
-    ) -> tuple[Decision, str]:
+    async def applied(self, parent: Decision, cases: list[Case]) -> tuple[Decision, str]:
         """`parent` with the user's own examples and `cases`, and that change in words."""
         own = self._start.document.get("examples", [])
-        records = []
-        for case in cases:
-            record = await self._record(case)
-            if opener and self._is_answer(case) and "reply" in record:
-                record = record | {"reply": f"{OPENER} {record['reply']}"}
-            records.append(record)
-        balance = Counter(shown(parent, kind_of(case)) for case in cases).most_common(5)
+        records = [await self._record(case) for case in cases]
+        balance = Counter(parent.shape.shown(kind_of(case)) for case in cases).most_common(5)
         mix = "; ".join(f"{count} x {name}" for name, count in balance)
-        change = f"{len(cases)} examples ({mix})" + f', answers opening "{OPENER}"' * opener
-        return parent.replace(examples=[*own, *records]), change
+        return parent.replace(examples=[*own, *records]), f"{len(cases)} examples ({mix})"
 
     def _is_text(self, case: Case) -> bool:
         """Whether the assistant's turn is a reply without a call."""
-        wanted = case.expected if isinstance(case.expected, tuple) else ()
-        return self._start.shape == "tools" and not self._start.fired(wanted)
-
-    def _is_answer(self, case: Case) -> bool:
-        return self._is_text(case) and case.expected != (ASK,)
+        shape = self._start.shape
+        return shape.prompt.observed and not shape.fired(kind_of(case))
 
     async def _record(self, case: Case) -> dict[str, Any]:
         if case.id not in self._records:
@@ -131,7 +109,7 @@ class ExamplePicker:
     async def _details(self, case: Case) -> dict[str, Any]:
         """What the assistant's turn says. A stock phrase would teach it to stop answering."""
         verdict = self._seen[case.id].verdict if case.id in self._seen else None
-        if self._start.shape != "tools":
+        if not self._start.shape.prompt.observed:
             return {"reason": verdict.reason} if verdict is not None and verdict.reason else {}
         if not self._is_text(case):
             calls = verdict.tool_calls if verdict is not None else ()
@@ -160,7 +138,6 @@ def fitting(cases: list[Case]) -> list[Case]:
 
 
 def _can_be_shown(decision: Decision, case: Case) -> bool:
-    calls = decision.fired(case.expected) if isinstance(case.expected, tuple) else ()
     # A call of one case's own tool would be shown to cases that are not offered it.
-    shared = decision.shape != "tools" or set(calls) <= set(decision.labels)
+    shared = {*decision.shape.fired(kind_of(case))} <= {*decision.labels}
     return _length(case) <= _LONGEST and shared and not case.also_ok

@@ -9,8 +9,8 @@ import numpy as np
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Trial
-from faircall.evaluation.comparison import Comparison, lower_is_better
-from faircall.metrics.measures import DESCRIPTIVE, measures
+from faircall.evaluation.comparison import Comparison
+from faircall.metrics.measures import direction, measures
 from faircall.metrics.quality import values
 from faircall.metrics.tally import cell_of
 
@@ -22,9 +22,9 @@ class Goal:
 
     @classmethod
     def of(cls, definition: Definition, metric: str | None, min_precision: float | None) -> "Goal":
-        usual = "kappa" if definition.shape == "scale" else "f1"
+        usual = definition.shape.headline[0]
         goal = cls(metric or (usual if min_precision is None else "recall"), min_precision)
-        names = [n for n in measures(definition, []) if n.rpartition(".")[2] not in DESCRIPTIVE]
+        names = [n for n in measures(definition, []) if direction(definition, n) and n != "mean"]
         if goal.metric not in names:
             raise InputError(f'"{goal.metric}" is not a goal here. Use {listing(names[:12])}.')
         if min_precision is not None and (
@@ -54,13 +54,20 @@ class Goal:
             shortfall = min(0.0, (found[self.floor_metric] or 0.0) - self.min_precision)
         if (value := found.get(self.metric)) is None:
             return shortfall, float("-inf"), found["accuracy"] or 0.0
-        signed = -value if lower_is_better(self.metric) else value
+        signed = value * direction(definition, self.metric)
         return shortfall, round(signed, 9), found["accuracy"] or 0.0
 
     def deciding_metric(self, before: dict[str, float | None]) -> str:
         """From a start below the floor, the gain to show is in precision."""
         below = self.min_precision and (before[self.floor_metric] or 0.0) < self.min_precision
         return self.floor_metric if below else self.metric
+
+    def watched(self, deciding: str) -> tuple[str, ...]:
+        """What must not reliably fall. A search may trade precision for recall, but not lose a
+        label; under a floor, the user has said which of the two to give up."""
+        if self.min_precision is None:
+            return "f1", "kappa"
+        return () if deciding == self.floor_metric else ("recall",)
 
     def is_met_by(self, comparison: Comparison) -> bool:
         if self.min_precision is not None:

@@ -1,4 +1,4 @@
-"""Compare candidates on dev, spending few calls on the weak ones."""
+"""Successive halving: compare candidates on dev, spending few calls on the weak ones."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

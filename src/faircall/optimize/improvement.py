@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 import msgspec
 
+from faircall.backends.backend import Services
 from faircall.core.errors import DecisionError, InputError, check_options
 from faircall.core.loop import wait_for
 from faircall.datasets.cases import Cases, load_cases
@@ -17,21 +18,19 @@ from faircall.evaluation.evaluate import as_store
 from faircall.evaluation.job import Job
 from faircall.evaluation.run import Run
 from faircall.evaluation.runner import Settings, execute
-from faircall.optimize.evaluator import CandidateEvaluator
+from faircall.optimize.evaluator import CandidateEvaluator, MemoryCache
 from faircall.optimize.goal import Goal
 from faircall.optimize.saving import revised_yaml, save
 from faircall.optimize.search import Search, Step
 from faircall.optimize.splits import Splits
 from faircall.pipeline.decision import Decision, load
-from faircall.pipeline.pipeline import Services, is_chat
+from faircall.pipeline.pipeline import chat_backend
 from faircall.pipeline.prompts import request_for
 from faircall.providers.budget import Budget
-from faircall.providers.registry import open_model
 from faircall.store.store import Store
 
 _USUAL_SEARCH = 1000
 _SMALLEST_SEARCH = 20
-_LOCAL_WRITER_TOKENS = 200
 
 
 class Options(TypedDict, total=False):
@@ -43,8 +42,6 @@ class Options(TypedDict, total=False):
     """The model that rewrites. Default: the definition's own."""
     meanings: bool
     """Whether the labels' descriptions may be reworded."""
-    opener: bool
-    """Whether a tool decision's example answers may open with "From memory:". Default: True."""
     max_calls: int | None
     """For the search and the final test together."""
     max_cost: float | None
@@ -88,6 +85,7 @@ class Improvement:
         return {
             "goal": str(self.goal),
             "metric": self.comparison.metric,
+            "watched": self.goal.watched(self.comparison.metric),
             "before_run": self.comparison.before.id,
             "calls": self.calls,
             "reliable": self.reliable,
@@ -112,7 +110,8 @@ class Improver:
 
     def __post_init__(self) -> None:
         start, options = self.start, self.options
-        if not is_chat(start) and (start.model.provider != "learned" or start.shape == "tools"):
+        tunable = start.backend.trainable and "thresholds" in start.shape.settings
+        if not (chat_backend(start) or tunable):
             raise InputError(
                 f"{start.model.name} reads no prompt, so there is nothing to improve. "
                 "Name a chat model, such as `--model local`."
@@ -125,7 +124,7 @@ class Improver:
         # A reply without a call may need a second call, to tell a question from an answer.
         checks = start.follow_up or (test.follow_ups and start.follow_up is None)
         self._each = 1 + bool(checks) + bool(start.argument_judge and not checks)
-        self._reserve = 2 * test.count * self._each if is_chat(start) else 0
+        self._reserve = 2 * test.count * self._each if chat_backend(start) else 0
         limit = options.get("max_calls")
         self.max_calls = self._reserve + _USUAL_SEARCH * self._each if limit is None else limit
         if (spare := self.max_calls - self._reserve) < _SMALLEST_SEARCH * self._each:
@@ -134,17 +133,17 @@ class Improver:
                 f"{self.max_calls:,} to search with. Allow at least "
                 f"{self._reserve + _SMALLEST_SEARCH * self._each:,}, and better several times that."
             )
-        self._budget = Budget(spare, self._search_money(test))
+        self._budget = Budget(spare, options.get("max_cost"))
         self._settings = Settings(
             self._store, concurrency=options.get("concurrency"), budget=self._budget
         )
         services = Services(
-            cache=self._store,
+            cache=self._store or MemoryCache(),
             budget=self._budget,
             concurrency=options.get("concurrency"),
             need="outcome",
             follow_ups=test.follow_ups,
-            training_cases=lambda: [*self.splits.train, *self.splits.dev],
+            training=test.training_cases,
         )
         self._evaluator = CandidateEvaluator(services, self._called)
         self._search = Search(
@@ -156,7 +155,6 @@ class Improver:
             self._author(),
             allowance=spare // self._each,
             meanings=options.get("meanings", False),
-            opener=options.get("opener", True),
             seed=options.get("seed", 0),
             on_step=self._stepped,
         )
@@ -168,30 +166,28 @@ class Improver:
     def _author(self) -> Decision:
         writer = self.options.get("writer")
         author = self.start.replace(model=writer) if writer else self.start
-        if writer and not is_chat(author):
-            raise InputError(f"{writer} cannot write. Name a chat model as the writer.")
+        if (chat := chat_backend(author)) is None:
+            if writer:
+                raise InputError(f"{writer} cannot write. Name a chat model as the writer.")
+            return author
         if writer:
             # A missing key or price would otherwise show only after calls were paid for.
-            model = open_model(author.model, self.options.get("concurrency"))
+            model = chat.connect(Services(concurrency=self.options.get("concurrency")))
             if self._budget.max_cost is not None and model.ceiling(request_for(author)) is None:
                 raise InputError(f"{writer} has no known price, so a cost limit cannot be kept.")
-        room = _LOCAL_WRITER_TOKENS if author.model.provider == "local" else None
-        return msgspec.structs.replace(
-            author, model=msgspec.structs.replace(author.model, max_tokens=room)
-        )
+        spec = msgspec.structs.replace(author.model, max_tokens=chat.writer_tokens)
+        return msgspec.structs.replace(author, model=spec)
 
-    def _search_money(self, test: Job) -> float | None:
-        """What the search may spend, with the final test set aside."""
-        if (limit := self.options.get("max_cost")) is None:
-            return None
-        if (once := estimate(test, Settings()).cost) is None:
+    async def _reserve_for_test(self, limit: float) -> None:
+        """Lower the search's cost limit by what the final test may cost."""
+        if (once := (await estimate(self._test_job(self.start), Settings())).cost) is None:
             raise InputError("This model has no known price, so a cost limit cannot be kept.")
         self._test_cost = 3 * once * self._each
         if limit <= self._test_cost:
             raise InputError(
                 f"The final test may cost ${self._test_cost:.4f}. Allow more than that."
             )
-        return limit - self._test_cost
+        self._budget.max_cost = limit - self._test_cost
 
     def _called(self) -> None:
         if (limit := self.options.get("max_cost")) is not None:
@@ -210,6 +206,8 @@ class Improver:
 
     async def run(self) -> Improvement:
         """Raises DecisionError in an outage."""
+        if self._budget.max_cost is not None:
+            await self._reserve_for_test(self._budget.max_cost)
         try:
             await self._search.run()
         except DecisionError as error:
@@ -229,7 +227,7 @@ class Improver:
             self.start,
             self.best,
             self.goal,
-            compare(before, after, metric=metric),
+            compare(before, after, metric=metric, watched=self.goal.watched(metric)),
             calls=self._budget.calls,
             search_calls=self._evaluator.used,
             cost=None if None in spent else sum(cost or 0.0 for cost in spent),

@@ -1,4 +1,4 @@
-"""Reject a rewrite that would only fit the cases that it was shown."""
+"""The leakage check: reject a rewrite that would only fit the cases that it was shown."""
 
 import re
 from collections import Counter

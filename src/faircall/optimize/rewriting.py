@@ -3,15 +3,15 @@
 import random
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.messages import Message, Request
 from faircall.core.verdict import Trial
 from faircall.evaluation.totals import outcome_of
+from faircall.optimize.splits import kind_of
 from faircall.pipeline.decision import Decision
-from faircall.shapes.asking import fenced, transcript
+from faircall.shapes.prompt import fenced, transcript
 
 _LONGEST_TO_REWRITE = 1500
 _SYSTEM = (
@@ -45,7 +45,7 @@ class Part:
         labels = "\n".join(f"{name}: {text}" for name, text in decision.labels.items() if text)
         sections = {
             "instructions": decision.instructions,
-            "tools" if decision.shape == "tools" else "labels": labels
+            "tools" if decision.shape.prompt.observed else "labels": labels
             or ", ".join(decision.labels),
             "mistakes": "\n\n".join(_mistake(decision, trial) for trial in shown_trials),
         }
@@ -75,17 +75,9 @@ class Part:
     def applied(self, decision: Decision, text: str) -> Decision:
         if not self.name:
             return decision.replace(instructions=text)
-        entries: Any = decision.document[decision.shape]
-        if self.kind == "tool":
-            entries = {
-                tool.name: {"description": tool.description, "parameters": tool.parameters}
-                for tool in decision.tools
-            }
-        elif isinstance(entries, list):
-            entries = dict(decision.labels)
-        old = entries.get(self.name)
-        new = old | {"description": text} if isinstance(old, dict) else text
-        return decision.replace(**{decision.shape: entries | {self.name: new}})
+        shape = decision.shape
+        entries = shape.reworded(decision.document[shape.key], self.name, text)
+        return decision.replace(**{shape.key: entries})
 
 
 def parts_to_reword(decision: Decision, trials: list[Trial], *, meanings: bool) -> list[Part]:
@@ -93,17 +85,17 @@ def parts_to_reword(decision: Decision, trials: list[Trial], *, meanings: bool) 
     blamed: dict[str, int] = {}
     for trial in trials:
         if outcome_of(decision, trial) == "wrong" and trial.verdict is not None:
-            wanted = trial.case.expected
-            labels = wanted if isinstance(wanted, tuple) else (str(round(wanted or 0)),)
+            labels = decision.shape.labels_of(kind_of(trial.case))
             for label in sorted(set(labels) ^ set(trial.verdict.labels)):
                 blamed[label] = blamed.get(label, 0) + 1
     if not blamed:
         return []
     parts = [Part("addition")]
-    own = [name for name in blamed if name in decision.labels and name not in decision.patterns]
-    if own and (decision.shape == "tools" or (meanings and decision.template is None)):
+    own = [name for name in blamed if name in decision.shape.model_labels]
+    observed = decision.shape.prompt.observed
+    if own and (observed or (meanings and decision.template is None)):
         worst = max(own, key=lambda name: blamed[name])
-        parts.append(Part("tool" if decision.shape == "tools" else "meaning", worst))
+        parts.append(Part("tool" if observed else "meaning", worst))
     # A long system prompt does much that these cases do not measure, so it is only added to.
     if len(decision.instructions) <= _LONGEST_TO_REWRITE:
         parts.append(Part("instructions"))
@@ -113,8 +105,9 @@ def parts_to_reword(decision: Decision, trials: list[Trial], *, meanings: bool) 
 def _mistake(decision: Decision, trial: Trial) -> str:
     case, verdict = trial.case, trial.verdict
     assert verdict is not None
+    shown = decision.shape.shown
     lines = [f"Earlier: {excerpt(transcript(case.context[-4:]), 500)}"] * bool(case.context)
     lines.append(f"Case: {excerpt(case.text, 600)}")
-    said = f"Right: {shown(decision, case.expected)}. Model: {shown(decision, verdict.answer)}."
+    said = f"Right: {shown(case.expected)}. Model: {shown(verdict.answer)}."
     lines.append(f"{said} {excerpt(verdict.reason or '', 200)}".strip())
     return "\n".join(lines)

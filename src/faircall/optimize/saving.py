@@ -77,11 +77,11 @@ def _merged(old: Any, new: Any) -> Any:
 
 def _move_paths(tree: dict[str, Any], home: Path, folder: Path) -> None:
     """Paths are relative to the file, so they change when it is saved elsewhere."""
-    for holder, key, file, prefix in list(references(tree, home)):
+    for holder, key, file, prefix, suffix in list(references(tree, home)):
         if home != folder or Path(holder[key].removeprefix(prefix)).is_absolute():
             relative = Path(os.path.relpath(file.resolve(), folder.resolve()))
             is_far = relative.parts[:3] == ("..",) * 3
-            holder[key] = prefix + (file if is_far else relative).as_posix()
+            holder[key] = prefix + (file if is_far else relative).as_posix() + suffix
 
 
 def check_target(start: Decision, path: Path) -> None:

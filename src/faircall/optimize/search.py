@@ -1,4 +1,4 @@
-"""Rounds of proposing on train and racing on dev. The test split is never seen here."""
+"""Rounds of proposing candidates on train and comparing them on dev. Test is never seen here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from faircall.core.case import Case
 from faircall.core.errors import DecisionError
 from faircall.core.verdict import Trial
 from faircall.optimize.balancing import MOST_PROBES, PROBE_CASES, balanced
-from faircall.optimize.calibration import fitted_thresholds
+from faircall.optimize.calibration import fitted_thresholds, is_tunable
 from faircall.optimize.evaluator import CandidateEvaluator
 from faircall.optimize.examples import ExamplePicker
 from faircall.optimize.goal import Goal
@@ -19,14 +19,14 @@ from faircall.optimize.leakage import objection
 from faircall.optimize.rewriting import Part, parts_to_reword
 from faircall.optimize.splits import evenly_mixed
 from faircall.pipeline.decision import Decision
-from faircall.pipeline.pipeline import is_chat
+from faircall.pipeline.pipeline import chat_backend
 from faircall.pipeline.prompts import prompt_text
 
 _PATIENCE = 2
 _MOST_CHALLENGERS = 7
 _MOST_DEV, _FEWEST_DEV = 400, 40
 _MISTAKE_SAMPLE = 24
-# A chat model's start is usually beaten, and the calls spent on its thresholds are then lost.
+# The original prompt is usually beaten, so its thresholds are tuned on at most this many cases.
 _FIRST_FIT = 80
 
 
@@ -53,7 +53,6 @@ class Search:
     allowance: int
     """How many verdicts and texts the search may ask for."""
     meanings: bool
-    opener: bool
     seed: int
     on_step: Callable[[Step], None]
 
@@ -74,14 +73,14 @@ class Search:
         return max(0, self.allowance - self.evaluator.used)
 
     async def run(self) -> None:
-        await self._study("0", _FIRST_FIT if is_chat(self.start) else len(self.dev))
+        await self._study("0", _FIRST_FIT if chat_backend(self.start) else len(self.dev))
         if not any(trial.verdict is not None for trial in self._on_train):
             error = self._on_train[0].error
             assert error is not None
             raise DecisionError(error.kind, f"The definition gives no verdicts. {error.message}")
         await self._calibrate()
         number = idle = 0
-        while is_chat(self.start):
+        while chat_backend(self.start):
             number += 1
             seed = f"{self.seed}-{number}"
             if not (challengers := await self._propose(seed)):
@@ -114,8 +113,7 @@ class Search:
 
     @property
     def _has_probabilities(self) -> bool:
-        given = (t.verdict.probabilities for t in self._on_train if t.verdict is not None)
-        return self.start.shape != "tools" and any(given)
+        return any(is_tunable(self.start, trial) for trial in self._on_train)
 
     async def _study(self, seed: str, to_fit: int) -> None:
         """Run the champion on a fresh part of train, to find mistakes and to fit thresholds on."""
@@ -125,7 +123,7 @@ class Search:
         size = min(max(_MISTAKE_SAMPLE, len(self.dev) // 4), self.allowance // 4, self.left)
         self._on_train = await self.evaluator.trials(decision, cases[:size])
         if self._has_probabilities:
-            # Calls that are too few for another race have no better use.
+            # Calls that are too few for another round have no better use.
             is_last = bool(self._champion.trials) and not self._affords_halving
             wanted = max(min(to_fit, len(self.dev)) - size, 0)
             size += min(wanted, self.left if is_last else self.left // 3)
@@ -142,7 +140,7 @@ class Search:
     async def _offer(self, candidate: Candidate) -> None:
         """Make a candidate that has met all of dev the best, if it beats the best."""
         candidate.trials = await self.evaluator.trials(candidate.decision, self.dev)
-        # A best that has not met all of dev was dropped from a race for being far behind.
+        # A best that has not met all of dev was dropped in halving for being far behind.
         if len(self.best.trials) == len(self.dev):
             theirs = self.goal.rank(self.best.decision, self.best.trials)
             if self.goal.rank(candidate.decision, candidate.trials) <= theirs:
@@ -152,7 +150,7 @@ class Search:
         self._note(candidate, "best so far")
 
     def _room(self, set_aside: int = 0) -> int:
-        """How many challengers the allowance can race, leaving calls to fit the winner on."""
+        """How many challengers the call budget can compare, with calls left to tune the best."""
         dev = len(self.dev)
         # A set's probes are among the cases that it is fitted on, and are paid for already.
         to_fit = max(0, dev // 4 - PROBE_CASES) if self._has_probabilities else 0
@@ -160,21 +158,20 @@ class Search:
         return sum(halving_cost(count, dev) <= spare for count in range(1, _MOST_CHALLENGERS + 1))
 
     async def _propose(self, seed: str) -> list[Candidate]:
-        """As many new candidates as the allowance can race, the most promising first."""
+        """As many new candidates as the call budget can compare, the most promising first."""
         parent, picker = self._champion.decision, self._picker
         picker.study(parent, self._on_train, seed)
         found, seconds = self._crossed(), list[Candidate]()
         if not (sets := picker.variations(parent)):
             tried = await self._new_sets(seed)
-            found = [*(best for best, *_ in tried), *found]
-            seconds = [second for each in tried for second in each[1:2]]
+            found, seconds = [*tried[:1], *found], tried[1:2]
         parts = parts_to_reword(parent, self._on_train, meanings=self.meanings)
         for idea in (idea for pair in zip_longest(sets, parts) for idea in pair if idea):
             if len(found) >= self._room(1):
                 break
             if not isinstance(idea, Part):
                 if self._room(picker.replies_to_write(idea)) > len(found):
-                    changed = await picker.applied(parent, idea, opener=picker.has_opener(parent))
+                    changed = await picker.applied(parent, idea)
                     found.append(Candidate(*changed, "examples"))
             elif candidate := await self._reworded(idea, seed):
                 found.append(candidate)
@@ -185,33 +182,17 @@ class Search:
         self._tried |= {candidate.decision.hash for candidate in entered}
         return entered
 
-    async def _new_sets(self, seed: str) -> list[list[Candidate]]:
-        """One draw of examples, balanced without and with the opener. Each list is best first."""
-        picker = self._picker
+    async def _new_sets(self, seed: str) -> list[Candidate]:
+        """One draw of examples, and the sets that balancing it leads to, best first."""
+        picker, parent = self._picker, self._champion.decision
         shown = picker.even_set()
         replies = picker.replies_to_write(shown)
-        forms = [False, True] if self.opener and picker.can_take_opener(shown) else [False]
-        if not shown or not (forms := forms[: self._room(replies)]):
+        if not shown or not self._room(replies):
             return []
-        probes = max(
-            count
-            for count in range(MOST_PROBES + 1)
-            if self._room(replies + count * PROBE_CASES * len(forms)) >= len(forms)
+        probes = max(n for n in range(MOST_PROBES + 1) if self._room(replies + n * PROBE_CASES))
+        return await balanced(
+            parent, shown, picker, self.train, self.evaluator, self.goal, probes=probes, seed=seed
         )
-        return [
-            await balanced(
-                self._champion.decision,
-                shown,
-                picker,
-                self.train,
-                self.evaluator,
-                self.goal,
-                opener=opener,
-                probes=probes,
-                seed=seed,
-            )
-            for opener in forms
-        ]
 
     def _crossed(self) -> list[Candidate]:
         """The champion's examples with the runner-up's wording, or the other way round."""
@@ -224,8 +205,9 @@ class Search:
 
     async def _reworded(self, part: Part, seed: str) -> Candidate | None:
         parent = self._champion.decision
-        most = 4 if self.author.model.provider == "local" else 12
-        request = part.request(parent, self._on_train, f"{seed}-{part}", most)
+        writer = chat_backend(self.author)
+        assert writer is not None
+        request = part.request(parent, self._on_train, f"{seed}-{part}", writer.writer_mistakes)
         text = part.reworded(parent, await self.evaluator.text(self.author, request, seed))
         known = prompt_text(self.start)
         if why := objection(text, part.text(self.start), known, self.train):

@@ -1,13 +1,14 @@
-"""The public face of a definition."""
+"""Decision: a loaded definition that can decide."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from faircall.backends.backend import Decider
-from faircall.backends.chat import ChatDecider
+from faircall.backends.backend import Backend
+from faircall.backends.registry import backend_for, model_file
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
@@ -15,8 +16,7 @@ from faircall.core.loop import wait_for
 from faircall.core.verdict import Verdict
 from faircall.datasets.case_fields import CaseReader
 from faircall.definitions.loading import build, read_definition
-from faircall.pipeline.pipeline import is_chat, open_decider
-from faircall.providers.registry import describe_model
+from faircall.pipeline.pipeline import Pipeline, chat_backend
 
 
 class Decision(Definition, frozen=True, kw_only=True):
@@ -27,23 +27,25 @@ class Decision(Definition, frozen=True, kw_only=True):
 
         A lone input needs no name. Raises DecisionError if the model gives no verdict.
         """
-        return wait_for(self.decider(self.case(text, **inputs)))
+        return wait_for(self.pipeline(self.case(text, **inputs)))
 
     async def adecide(self, text: str | None = None, /, **inputs: Any) -> Verdict:
         """As `decide`, for async code."""
         case = self.case(text, **inputs)
-        if "decider" not in self.__dict__:
-            await asyncio.to_thread(lambda: self.decider)
-        return await self.decider(case)
+        if "pipeline" not in self.__dict__:
+            await asyncio.to_thread(lambda: self.pipeline)
+        return await self.pipeline(case)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some keys changed, written as in a file. `model` may be a function."""
-        function = self.function if "model" not in changes else None
-        if callable(changes.get("model")):
-            function = changes["model"]
-            name = getattr(function, "__qualname__", type(function).__name__)
-            module = getattr(function, "__module__", None) or "builtins"
-            changes["model"] = f"python/{module}:{name}"
+        """A copy with some keys changed, written as in a file.
+
+        `model` may also be a function, a Backend or a Model.
+        """
+        given = None if "model" in changes else self.implementation
+        if _is_object(changes.get("model")):
+            given = changes["model"]
+            name = getattr(given, "__qualname__", type(given).__name__)
+            changes["model"] = f"python/{getattr(given, '__module__', None) or 'builtins'}:{name}"
         elif isinstance(name := changes.get("model"), str):
             changes["model"] = _from_here(name)
         if isinstance(cases := changes.get("cases"), str | Path):
@@ -54,7 +56,7 @@ class Decision(Definition, frozen=True, kw_only=True):
             name=self.name,
             folder=self.folder,
             path=self.path,
-            function=function,
+            implementation=given,
         )
 
     def case(self, text: str | None = None, /, **inputs: Any) -> Case:
@@ -73,14 +75,17 @@ class Decision(Definition, frozen=True, kw_only=True):
 
     def request_body(self, case: Case) -> dict[str, Any]:
         """Exactly what a chat model is sent for `case`. Needs no key, and calls nothing."""
-        if not is_chat(self):
+        if not (chat := chat_backend(self)):
             raise InputError(f"{self.name} calls no chat model. Name one with `--model`.")
-        model = describe_model(self.model)
-        return model.body(ChatDecider(self, model).request(case))
+        return chat.describe().body(chat.request(chat.prompt(self), case))
 
     @cached_property
-    def decider(self) -> Decider:
-        return open_decider(self)
+    def backend(self) -> Backend:
+        return backend_for(self)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self)
 
     @cached_property
     def _reader(self) -> CaseReader:
@@ -92,18 +97,20 @@ class Decision(Definition, frozen=True, kw_only=True):
 
 def _from_here(model: str) -> str:
     """A file that a caller names is relative to the working folder, not to the definition."""
-    provider, _, rest = model.partition("/")
-    file, colon, function = rest.rpartition(":") if provider == "python" else (rest, "", "")
-    if provider in ("python", "local", "learned") and Path(file).is_file():
-        return f"{provider}/{Path(file).absolute()}{colon}{function}"
+    if (file := model_file(model)) and os.path.isfile(file):
+        return model.replace(f"/{file}", f"/{Path(file).absolute()}", 1)
     return model
+
+
+def _is_object(model: object) -> bool:
+    return model is not None and (callable(model) or isinstance(model, Backend))
 
 
 def load(source: str | Path | Mapping[str, Any]) -> Decision:
     """Load a decision from a YAML file, a starter's name, or a mapping with a file's keys."""
     if isinstance(source, Mapping):
         model = source.get("model")
-        document = {k: v for k, v in source.items() if not (k == "model" and callable(v))}
+        document = {k: v for k, v in source.items() if not (k == "model" and _is_object(v))}
         decision = build(Decision, document, name="decision", folder=Path.cwd())
-        return decision.replace(model=model) if callable(model) else decision
+        return decision.replace(model=model) if _is_object(model) else decision
     return read_definition(Decision, source)

@@ -1,154 +1,142 @@
-"""Put together the one Decider that `decide`, `eval`, guards and the server all use."""
+"""The one pipeline. `decide`, `eval`, `improve`, `mine`, dry runs, guards and the server call it.
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING
+case → terms and patterns → windows → cascade → backend → thresholds → verdict or error
+"""
 
-from faircall.backends.backend import Cache, Decider
-from faircall.backends.chat import ChatDecider
-from faircall.core.case import Case
-from faircall.core.definition import Definition
-from faircall.core.errors import InputError
-from faircall.core.messages import Need
-from faircall.datasets.cases import load_cases
+import asyncio
+import copy
+import dataclasses
+import time
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
+
+from faircall.backends.backend import Backend, Decider, Services
+from faircall.backends.chat import ChatBackend
+from faircall.backends.registry import backend_for
+from faircall.core.case import Case, Labels
+from faircall.core.definition import Definition, ModelSpec
+from faircall.core.errors import DecisionError
+from faircall.core.messages import Usage
+from faircall.core.verdict import LEARNED, MODEL, Verdict
 from faircall.definitions.loading import default_follow_up
-from faircall.pipeline.stages import FollowUps, GradedArguments, Patterned, Thresholded
-from faircall.providers.budget import Budget, Metered, Spend
-from faircall.providers.model import Model
-from faircall.providers.registry import CHAT_PROVIDERS, open_model
-from faircall.providers.remote import RemoteModel
+from faircall.pipeline.tool_checks import FollowUps, GradedArguments
+from faircall.pipeline.windows import in_windows
 
 if TYPE_CHECKING:
-    from faircall.backends.classifier.fits import Source
-
-MOST_TRAINING_CASES = 20_000
-
-
-@dataclass
-class Services:
-    """What a decider is given to work with, and what it reports back."""
-
-    cache: Cache | None = None
-    budget: Budget | None = None
-    concurrency: int | None = None
-    need: Need = "all"
-    follow_ups: bool = False
-    """Whether the cases need questions told from answers."""
-    training_cases: Callable[[], Sequence[Case]] | None = None
-    """What the learned model is fitted on. Default: the definition's own cases."""
-    route: Callable[[RemoteModel], Model] | None = None
-    """Another way to reach each model, such as a batch API."""
-    spend: Spend = field(default_factory=Spend)
-    models: list[Model] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def model_for(self, definition: Definition) -> Model:
-        found = open_model(definition.model, self.concurrency)
-        self.models.append(self.route(found) if self.route else found)
-        return Metered(self.models[-1], self.spend, self.budget)
-
-    def all_notes(self) -> list[str]:
-        return list(dict.fromkeys([*self.notes, *(n for m in self.models for n in m.notes)]))
+    from faircall.backends.classifier.backend import ClassifierBackend
+    from faircall.pipeline.patterns import Patterns
 
 
-def is_chat(definition: Definition) -> bool:
-    """Whether deciding calls a chat model."""
-    only_patterns = definition.patterns and len(definition.patterns) == len(definition.labels)
-    return definition.model.provider in CHAT_PROVIDERS and not only_patterns
+class Pipeline:
+    """Making one may block, to load or fit a model. It raises InputError for a bad set-up."""
+
+    def __init__(self, definition: Definition, services: Services | None = None) -> None:
+        services = services or Services()
+        self.definition, self._shape = definition, definition.shape
+        self._thresholds = definition.thresholds
+        self.patterns: Patterns | None = None
+        if self._shape.patterns:
+            from faircall.pipeline import patterns
+
+            self.patterns = patterns.Patterns(self._shape.patterns, definition.guard.timeout)
+        # A judge or a tool test that is no guard takes a text of any length.
+        unlimited = self._shape.prompt.observed and "guard" not in definition.document
+        self._is_guard = bool(self._shape.blocking) and not unlimited
+        if self._shape.needs_model:
+            self._backend = backend_for(definition)
+            self._decide = _opened(self._backend, definition, services)
+            first = cascade_backend(definition)
+            self._first_stage = first.open_cascade(definition, services) if first else None
+
+    def with_thresholds(self, thresholds: dict[str, float]) -> Self:
+        """The same pipeline, sharing its loaded models, with other thresholds."""
+        twin = copy.copy(self)
+        twin._thresholds = thresholds
+        return twin
+
+    async def __call__(self, case: Case, repeat: int = 0, timeout: float | None = None) -> Verdict:
+        """Decide one case, within `timeout` seconds if given. Raises DecisionError."""
+        shape, started = self._shape, time.perf_counter()
+        deadline = timeout and asyncio.get_running_loop().time() + timeout
+        if self._is_guard:
+            self.check_length(case.length)
+        matched = await self.patterns.found(case.inputs.values()) if self.patterns else ()
+        if not shape.needs_model or (matched and shape.triggered(matched)):
+            latency = time.perf_counter() - started
+            return Verdict(labels=matched, usage=Usage(cost=0.0), latency=latency)
+        width = self._backend.input_limit(self.definition, case) if shape.blocking else None
+        decide = partial(partial(self._by_deadline, deadline) if deadline else self._window, repeat)
+        verdict = await (decide(case) if width is None else in_windows(shape, case, width, decide))
+        if not self.patterns:
+            return verdict
+        labels = {*verdict.labels} - {*shape.patterns} | {*matched}
+        return replace(verdict, labels=tuple(sorted(labels)))
+
+    def check_length(self, length: int) -> None:
+        if length > (limit := self.definition.guard.max_chars):
+            message = f"The text is over the limit of {limit:,} characters (`guard.max_chars`)."
+            raise DecisionError("too_long", message)
+
+    def triggered(self, verdict: Verdict) -> Labels:
+        """The policy: what blocks in a verdict. A score goes by its definition's name."""
+        labels = self._shape.triggered(verdict.answer)
+        return (self.definition.name,) if labels and verdict.score is not None else labels
+
+    async def _by_deadline(self, deadline: float, repeat: int, case: Case) -> Verdict:
+        """Each window meets the deadline alone, so that one slow reply hides no other's verdict."""
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._window(repeat, case)
+        except TimeoutError:
+            waited = self.definition.guard.timeout
+            message = f"No verdict in {waited:g} s (`guard.timeout`)."
+            raise DecisionError("timeout", message) from None
+
+    async def _window(self, repeat: int, case: Case) -> Verdict:
+        first = None
+        if self._first_stage:
+            # On the loop, the classifier would hold up the replies that other cases wait for.
+            first, trusted = await asyncio.to_thread(self._first_stage, case)
+            if trusted:
+                return replace(first, decided_by=LEARNED)
+        # If the model fails, that is an error: an unsure verdict never stands in for it.
+        verdict = self._shape.thresholded(await self._decide(case, repeat), self._thresholds)
+        if first is None:
+            return verdict
+        latency = 0.0 if verdict.timed is None else first.latency + verdict.latency
+        return replace(verdict, decided_by=MODEL, latency=latency)
 
 
-def open_decider(definition: Definition, services: Services | None = None) -> Decider:
-    """May block for a while, to download or fit a model. Raises InputError for a missing key."""
-    services = services or Services()
-    if definition.patterns and len(definition.patterns) == len(definition.labels):
-        return Patterned(definition, None)
-    follow_up = _follow_up(definition, services)
-    decider = _model_decider(definition, services, reads_text=follow_up is not None)
-    if definition.thresholds:
-        decider = Thresholded(definition, decider)
-    if follow_up:
-        always = definition.follow_up is not None
-        decider = FollowUps(decider, _second(follow_up, services), always)
-    if definition.argument_judge and is_chat(definition):
-        decider = GradedArguments(decider, _second(definition.argument_judge, services))
-    if has_cascade(definition):
-        from faircall.backends.classifier.cascade import CascadeDecider
-
-        source = _source(definition, services)
-        decider = CascadeDecider(definition, source.fit_for, source.max_loss, decider)
-    return Patterned(definition, decider) if definition.patterns else decider
-
-
-def _follow_up(definition: Definition, services: Services) -> Definition | None:
-    if not is_chat(definition) or definition.follow_up is False:
-        return None
-    if isinstance(definition.follow_up, Definition):
-        return definition.follow_up
-    return default_follow_up(definition) if services.follow_ups else None
-
-
-def _second(definition: Definition, services: Services) -> Decider:
-    training_cases, services.training_cases = services.training_cases, None
-    try:
-        return open_decider(definition, services)
-    finally:
-        services.training_cases = training_cases
-
-
-def _model_decider(definition: Definition, services: Services, *, reads_text: bool) -> Decider:
-    if definition.model.provider == "python":
-        from faircall.backends.function import FunctionDecider
-
-        return FunctionDecider(definition)
-    if definition.model.provider == "learned":
-        from faircall.backends.classifier.backend import LearnedDecider
-
-        return LearnedDecider(definition, _source(definition, services).fit_for)
-    need = services.need
-    if definition.model.provider != "local":
-        need = "all"  # Only the embedded model stops early, so others share one cache entry.
-    elif reads_text and need != "all":
+def _opened(backend: Backend, definition: Definition, services: Services) -> Decider:
+    """The backend, with the second decisions that read a chat model's reply and its calls."""
+    if not isinstance(backend, ChatBackend):
+        return backend.open(definition, services)
+    reader, judge, need = definition.follow_up, definition.argument_judge, services.need
+    if reader is None and services.follow_ups:
+        reader = default_follow_up(definition)
+    if reader and need != "all":
         need = "gist"
-    elif definition.argument_judge and need == "outcome":
+    elif judge and need == "outcome":
         need = "calls"
-    return ChatDecider(definition, services.model_for(definition), services.cache, need)
+    decider = backend.open(definition, dataclasses.replace(services, need=need))
+    seconds = dataclasses.replace(services, training=None, follow_ups=False)
+    if isinstance(reader, Definition):
+        decider = FollowUps(decider, Pipeline(reader, seconds), definition.follow_up is not None)
+    return GradedArguments(decider, Pipeline(judge, seconds)) if judge else decider
 
 
-def labelled(cases: Iterable[Case]) -> list[Case]:
-    return list(islice((case for case in cases if case.expected is not None), MOST_TRAINING_CASES))
+def chat_backend(definition: Definition) -> ChatBackend | None:
+    """The backend, if deciding sends a prompt to a chat model."""
+    backend = backend_for(definition)
+    return backend if isinstance(backend, ChatBackend) and definition.shape.needs_model else None
 
 
-def own_training_cases(definition: Definition) -> list[Case]:
-    own = labelled(load_cases(definition)) if definition.cases else []
-    return [*definition.examples, *own]
+def cascade_backend(definition: Definition) -> "ClassifierBackend | None":
+    """The classifier that stands before the model, if there is one."""
+    if definition.cascade is None or backend_for(definition).trainable:
+        return None
+    from faircall.backends.classifier.backend import ClassifierBackend
 
-
-def has_cascade(definition: Definition) -> bool:
-    """Whether the classifier stands before the model. On `learned` there is nothing behind it."""
-    return definition.cascade is not None and definition.model.provider != "learned"
-
-
-def classifier_file(definition: Definition) -> Path | None:
-    """The saved classifier that deciding uses, if any."""
-    if definition.model.provider == "learned":
-        file = definition.model.id
-    else:
-        file = (definition.cascade and definition.cascade.file) or ""
-    return definition.folder / file if file else None
-
-
-def _source(definition: Definition, services: Services) -> "Source":
-    from faircall.backends.classifier import fits
-
-    if definition.extras:
-        raise InputError(f"{definition.name} has extras, which the learned model cannot give.")
-    if file := classifier_file(definition):
-        source = fits.from_file(definition, file)
-    elif services.training_cases is None:
-        source = fits.from_all(definition, own_training_cases(definition))
-    else:
-        source = fits.from_folds(definition, services.training_cases())
-    services.notes.append(" ".join(["The learned model ignores instructions.", *source.notes]))
-    return source
+    return ClassifierBackend(ModelSpec(name=f"learned/{definition.cascade.file or ''}"))

@@ -5,14 +5,15 @@ import json
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.messages import Request
-from faircall.shapes.asking import Question, transcript
-from faircall.shapes.observing import Observation
+from faircall.pipeline.pipeline import chat_backend
+from faircall.shapes.prompt import transcript
 
 
 def request_for(definition: Definition, case: Case | None = None) -> Request:
     """What is sent for `case`; by default, for a case whose inputs are placeholders."""
     case = case or Case(inputs={name: f"{{{name}}}" for name in definition.inputs})
-    return (Observation if definition.shape == "tools" else Question)(definition).request(case)
+    chat = chat_backend(definition)
+    return (chat.prompt(definition) if chat else definition.shape.prompt(definition)).request(case)
 
 
 def prompt_text(definition: Definition, case: Case | None = None) -> str:

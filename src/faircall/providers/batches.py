@@ -7,10 +7,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
-from faircall.core.errors import InputError, listing
+from faircall.core.errors import InputError
 from faircall.providers import connections
 from faircall.providers.errors import classify, transient
-from faircall.providers.registry import PROVIDERS, provider_class
 from faircall.providers.remote import RemoteModel
 
 T = TypeVar("T")
@@ -129,5 +128,4 @@ def batch_api(model: RemoteModel) -> BatchApi:
 
 
 def no_batches(model: str) -> InputError:
-    able = listing(f"{prefix}/" for prefix in PROVIDERS if provider_class(prefix).batches)
-    return InputError(f"{model} has no batch API. Batches need an {able} model.")
+    return InputError(f"{model} has no batch API. Batches need an openai/ or anthropic/ model.")

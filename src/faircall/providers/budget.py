@@ -5,8 +5,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from faircall.core.errors import DecisionError, InputError
-from faircall.core.messages import Reply, Request
+from faircall.core.messages import Reply, Request, Usage
 from faircall.providers.model import Model, Wrapper
+
+current_calls: ContextVar[list[Usage] | None] = ContextVar("current_calls", default=None)
+"""Where set, it collects the usage of every call made in this context, retries included."""
 
 
 @dataclass
@@ -19,6 +22,11 @@ class Spend:
     def add(self, cost: float | None, calls: int = 1) -> None:
         self.calls += calls
         self.cost = None if cost is None or self.cost is None else self.cost + cost
+
+    def record(self, usage: Usage) -> None:
+        self.add(usage.cost)
+        if (calls := current_calls.get()) is not None:
+            calls.append(usage)
 
 
 @dataclass
@@ -138,7 +146,7 @@ class Metered(Wrapper):
             reply = await self._model(request)
         except DecisionError as error:
             if error.kind == "unreadable":
-                self._spend.add(0.0)
+                self._spend.record(Usage(cost=0.0))
             raise
-        self._spend.add(reply.usage.cost)
+        self._spend.record(reply.usage)
         return reply

@@ -1,11 +1,14 @@
-"""The seam between deciding and any chat model."""
+"""The interface of a chat model."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from faircall.core.messages import Reply, Request
 
 
+@runtime_checkable
 class Model(Protocol):
+    """A chat model. An instance can be passed as `model=`, and is then prompted like any other."""
+
     @property
     def identity(self) -> str:
         """Differs between any two models that could answer one request differently."""

@@ -26,13 +26,6 @@ class _Tier(NamedTuple):
     cache_write: float
 
 
-def price(spec: ModelSpec, usage: Usage, *, batch: bool = False) -> float | None:
-    """What `usage` costs at the provider that `spec` names."""
-    from faircall.providers.registry import provider_class
-
-    return provider_class(spec.provider)(spec).price(usage, batch=batch)
-
-
 def list_price(spec: ModelSpec, usage: Usage, batch: bool) -> float | None:
     sent, written = usage.input_tokens, usage.output_tokens
     read, kept = usage.cached_tokens, usage.cache_write_tokens

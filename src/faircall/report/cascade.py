@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from faircall.core.answers import wanted_answer
 from faircall.core.case import Case
-from faircall.core.errors import InputError
-from faircall.core.policy import Policy
+from faircall.core.verdict import LEARNED
 from faircall.evaluation.run import Run
 from faircall.report.words import duration, money
 
@@ -19,15 +17,11 @@ def cascade_figures(run: Run) -> dict[str, Any] | None:
     """
     if not run.totals.stages:
         return None
-    from faircall.backends.classifier.cascade import LEARNED, is_loss
-    from faircall.evaluation.learning import share
+    from faircall.backends.classifier.cascade import is_loss
     from faircall.evaluation.totals import Spread
+    from faircall.metrics.quality import share
 
     decision = run.decision
-    try:
-        policy: Policy | None = Policy(decision)
-    except InputError:  # A choice or a scale need not say what to block.
-        policy = None
     local, lost = [], []
     mistaken: dict[bool, list[tuple[Case, bool]]] = {False: [], True: []}
     quick, slow, cost = Spread(), Spread(), Spread()
@@ -39,11 +33,11 @@ def cascade_figures(run: Run) -> dict[str, Any] | None:
             continue
         (quick if here else slow).add(verdict.latency)
         cost.add(None if here else verdict.usage.cost)
-        if (wanted := wanted_answer(decision, case, verdict.answer)) is not None:
+        if (wanted := decision.shape.wanted(case, verdict.answer)) is not None:
             lost.append((case, here and is_loss(decision, case, verdict)))
-            if policy:
-                due = policy.blocks(wanted)
-                mistaken[due].append((case, policy.blocks(verdict.answer) != due))
+            if decision.shape.blocking:
+                tp, fp, _, fn = decision.shape.tally(wanted, verdict.answer, None)
+                mistaken[tp or fn].append((case, fp or fn))
     seconds = dollars = None
     if slow.mean is not None:
         # A case that was passed on spent time in the classifier too, which the model alone saves.
@@ -66,7 +60,9 @@ def cascade_lines(run: Run) -> list[str]:
     """The figures in words; empty unless the run is a cascade's."""
     if (figures := cascade_figures(run)) is None:
         return []
-    words = ("called", "not called") if run.decision.shape == "tools" else ("blocked", "allowed")
+    words = (
+        ("called", "not called") if run.decision.shape.prompt.observed else ("blocked", "allowed")
+    )
     titles = {
         "local_share": "Decided locally",
         "loss": "Decided locally and wrongly",

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
-from faircall.evaluation.comparison import Change, Comparison, lower_is_better
-from faircall.metrics.measures import DESCRIPTIVE
+from faircall.evaluation.comparison import Change, Comparison
+from faircall.metrics.measures import direction
 from faircall.metrics.quality import Metric
 from faircall.report.table import Cell, Table, Tone
 from faircall.report.words import (
@@ -23,11 +22,12 @@ from faircall.report.words import (
 
 
 def differences(comparison: Comparison) -> Table:
-    """The overall metrics and the deciding one, then latency and cost."""
+    """The overall metrics, the deciding one and any regressions, then latency and cost."""
     listed = {
         name: d
         for name, d in comparison.metrics.items()
-        if name == comparison.metric or ("." not in name and (d.before, d.after) != (None, None))
+        if name in (comparison.metric, *comparison.regressions)
+        or ("." not in name and (d.before, d.after) != (None, None))
     }
     ends = [abs(end) for d in listed.values() for end in (d.low, d.difference, d.high) if end]
     reach = max(ends, default=1) * 1.04
@@ -43,7 +43,12 @@ def differences(comparison: Comparison) -> Table:
                 # A label's metric is named after the label, which is users' text.
                 Cell(user=named, tone=tone) if "." in name else Cell(named, tone),
                 *(Cell(text, tone) for text in texts),
-                Cell(span, _tone(name, d.low, d.high), metric=metric, axis=(-reach, reach)),
+                Cell(
+                    span,
+                    _tone(direction(comparison.after.decision, name), d.low, d.high),
+                    metric=metric,
+                    axis=(-reach, reach),
+                ),
             ]
         )
     rows.append(["Latency", *map(duration, comparison.latency), "", ""])
@@ -51,11 +56,11 @@ def differences(comparison: Comparison) -> Table:
     return Table("", ["Metric", "Before", "After", "Difference", "95% interval"], rows, range(1, 5))
 
 
-def _tone(metric: str, low: float | None, high: float | None) -> Tone:
+def _tone(better: int, low: float | None, high: float | None) -> Tone:
     """A difference is coloured only where its interval excludes zero."""
-    if low is None or high is None or low <= 0 <= high or metric in DESCRIPTIVE:
+    if low is None or high is None or low <= 0 <= high or not better:
         return "muted"
-    return "good" if (low > 0) != lower_is_better(metric) else "bad"
+    return "good" if low * better > 0 else "bad"
 
 
 def changes_by_kind(comparison: Comparison) -> dict[str, list[Change]]:
@@ -75,7 +80,7 @@ def changes(comparison: Comparison, limit: int) -> Iterator[Table]:
         rows = [
             [
                 Cell(user=excerpt(change.after.case.text, 120), note=change.after.case.id),
-                Cell(user=shown(decision, change.after.case.expected)),
+                Cell(user=decision.shape.shown(change.after.case.expected)),
                 *map(verdict, (change.before, change.after)),
             ]
             for change in found[:limit]
@@ -96,6 +101,7 @@ def left_out(comparison: Comparison) -> dict[str, list[str]]:
     """The ids of the cases that are in no figure, by reason."""
     reasons = {
         "without a verdict in one of the runs": comparison.errored,
+        "whose text changed": comparison.edited,
         "only in the run before": comparison.only_before,
         "only in the run after": comparison.only_after,
     }

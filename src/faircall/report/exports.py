@@ -11,6 +11,7 @@ from faircall.files.tables import write_table
 from faircall.files.text import check_writable, replacing
 from faircall.importers.web_search import RESULT_COLUMNS, result_row
 from faircall.report.summary import json_text, summary
+from faircall.shapes.tools import Tools
 
 if TYPE_CHECKING:
     from faircall.evaluation.comparison import Comparison
@@ -39,7 +40,7 @@ def _json_lines(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
 
 
 def _csv(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    if all(run.decision.shape == "tools" for run in runs):
+    if all(isinstance(run.decision.shape, Tools) for run in runs):
         rows = (result_row(run.decision, run.model, trial) for run in runs for trial in run.trials)
         write_table(file, RESULT_COLUMNS, rows)
     else:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 from faircall.evaluation.run import Run
 from faircall.evaluation.runner import NOT_RUN
-from faircall.evaluation.totals import HEADLINES
 from faircall.report.table import Cell, Tone
 from faircall.report.words import counted, duration, money
 
 
 def headline_names(run: Run) -> Sequence[str]:
     if run.quality.baseline_answer is not None or run.error_count == run.count:
-        return HEADLINES[run.decision.shape]
-    return [name for name in ("mean", "call_rate", "flag_rate") if name in run.metrics]
+        return run.decision.shape.headline
+    return [name for name in ("mean", run.decision.shape.rate) if name in run.metrics]
 
 
 def standing(run: Run) -> Cell:
@@ -23,7 +22,8 @@ def standing(run: Run) -> Cell:
     if missed := sum(not gate.met for gate in gates):
         return Cell(f"{missed} of {counted(len(gates), 'requirement')} missed", "bad")
     if (against := baseline_line(run)) and against.tone == "bad":
-        return Cell("Worse than the baseline", "bad")
+        worse = run.header.attachments["comparison"]["verdict"] == "worse"
+        return Cell("Worse than the baseline" if worse else "Baseline not met", "bad")
     if gates:
         return Cell(f"{counted(len(gates), 'requirement')} met", "good")
     return Cell("No requirements")
@@ -33,9 +33,9 @@ def baseline_line(run: Run) -> Cell | None:
     """How the run did against its baseline, if it had one."""
     if (found := run.header.attachments.get("comparison")) is None:
         return None
-    tones: dict[str, Tone] = {"better": "good", "worse": "bad"}
-    tone = tones.get(found["verdict"], "plain")
-    return Cell(tone=tone, user=f"Against the baseline. {found['sentence']}")
+    tone: Tone = "good" if found["verdict"] == "better" else "plain"
+    text = f"Against the baseline. {found['shortfall'] or found['sentence']}"
+    return Cell(tone=tone if found["passed"] else "bad", user=text)
 
 
 def error_lines(run: Run) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 from xml.sax.saxutils import escape, quoteattr
 
-from faircall.core.answers import shown
 from faircall.core.errors import excerpt
 from faircall.evaluation.run import Run
 from faircall.evaluation.totals import outcome_of
@@ -67,7 +66,9 @@ def _cases(run: Run) -> Iterator[_Test]:
             yield _Test(name, problem, f"{trial.error.kind}: {trial.error.message}", case.text)
             continue
         wanted = (
-            "No label" if case.expected is None else f"Expected {shown(decision, case.expected)}"
+            "No label"
+            if case.expected is None
+            else f"Expected {decision.shape.shown(case.expected)}"
         )
         detail = case.text + (f"\n\nReason: {verdict.reason}" if verdict.reason else "")
         message = f"{wanted}, got {result(decision, trial)}."

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-from faircall.core.answers import shown
 from faircall.core.definition import Definition
 from faircall.core.errors import excerpt
 from faircall.core.requirements import Requirement
 from faircall.core.verdict import Trial, Verdict
 from faircall.evaluation.run import Run
 from faircall.metrics.gates import Gate
-from faircall.metrics.measures import sides
 from faircall.metrics.tally import cell_of
 from faircall.report.words import counted, inert, interval, result
 
@@ -24,15 +22,9 @@ _AMOUNTS: dict[str, Callable[[Verdict], float | None]] = {
     "mean": lambda verdict: verdict.score,
     "argument_score": lambda verdict: verdict.argument_score,
 }
-# Whether the label is wanted and whether it is given, in the mistakes that each metric counts.
-_MISTAKES = {
-    "precision": [(False, True)],
-    "false_positive_rate": [(False, True)],
-    "recall": [(True, False)],
-    "false_negative_rate": [(True, False)],
-    "f1": [(False, True), (True, False)],
-    "accuracy": [(False, True), (True, False)],
-}
+# The mistakes that each metric counts: 1 is a false positive, and 3 a false negative.
+_MISTAKES = {"precision": [1], "false_positive_rate": [1], "f1": [1, 3], "accuracy": [1, 3]}
+_MISTAKES |= {"recall": [3], "false_negative_rate": [3]}
 
 
 def shortfall(run: Run, gate: Gate) -> str:
@@ -52,13 +44,9 @@ def shortfall(run: Run, gate: Gate) -> str:
 
 
 def _behind(run: Run, gate: Gate) -> list[Trial]:
-    definition = run.decision
+    shape = run.decision.shape
     label, _, name = gate.metric.rpartition(".")
     too_high = Requirement.parse(gate.metric, gate.requirement).comparison.startswith("<")
-
-    def counted_as(trial: Trial) -> tuple[bool, bool]:
-        wanted, given, _ = sides(definition, [cell_of(definition, trial)], label or None)
-        return bool(wanted[0]), bool(given[0])
 
     if amount := _AMOUNTS.get(name):
         sized = [
@@ -66,27 +54,25 @@ def _behind(run: Run, gate: Gate) -> list[Trial]:
         ]
         known = [(size, trial) for size, trial in sized if size is not None]
         return [trial for _, trial in sorted(known, key=lambda x: x[0], reverse=too_high)]
-    if name in ("call_rate", "flag_rate"):
-        return [t for t in run.trials if t.verdict is not None and counted_as(t)[1] == too_high]
-    if definition.shape == "scale":
-        wrong = sorted(run.failures, key=lambda trial: -_gap(definition, trial))
-        return [t for t in wrong if name != "within_one" or _gap(definition, t) > 1]
-    if name in _MISTAKES and (label or (definition.fires and name != "accuracy")):
-        return [trial for trial in run.failures if counted_as(trial) in _MISTAKES[name]]
-    return run.failures
-
-
-def _gap(definition: Definition, trial: Trial) -> float:
-    cell = cell_of(definition, trial)
-    assert isinstance(cell.wanted, int | float) and isinstance(cell.actual, int | float)
-    return abs(cell.wanted - cell.actual)
+    decided = [(t, cell_of(run.decision, t)) for t in run.trials if t.verdict is not None]
+    if name in (shape.rate, "block_rate"):
+        return [
+            t for t, c in decided if shape.tally(c.actual, c.actual, label or None)[0] == too_high
+        ]
+    wrong = [(t, c.wanted, c.actual) for t, c in decided if c.wanted is not None]
+    wrong = [each for each in wrong if not shape.agree(*each[1:])]
+    if name in _MISTAKES and (label or (run.quality.counts and name != "accuracy")):
+        tallied = [(t, shape.tally(wanted, actual, label or None)) for t, wanted, actual in wrong]
+        return [trial for trial, tally in tallied if any(tally[n] for n in _MISTAKES[name])]
+    wrong.sort(key=lambda each: -shape.distance(*each[1:]))
+    return [each[0] for each in wrong if name != "within_one" or shape.distance(*each[1:]) > 1]
 
 
 def _line(definition: Definition, trial: Trial, metric: str) -> str:
     case, verdict = trial.case, trial.verdict
     said = f"got {result(definition, trial)}"
     if case.expected is not None:
-        said = f"expected {shown(definition, case.expected)}, {said}"
+        said = f"expected {definition.shape.shown(case.expected)}, {said}"
     amount = _AMOUNTS[metric](verdict) if verdict is not None and metric in _AMOUNTS else None
     if amount is not None:
         said += f" ({amount:.4g})"

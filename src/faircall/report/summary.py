@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from faircall.core.answers import written
 from faircall.core.verdict import Trial, Verdict
 from faircall.evaluation.run import Run
 from faircall.pipeline.decision import Decision
@@ -23,7 +22,7 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
         "run": run.id,
         "definition": header.name,
         "model": run.model,
-        "shape": decision.shape,
+        "shape": decision.shape.key,
         "count": run.count,
         "exact_match_count": run.exact_match_count,
         "failure_count": run.failure_count,
@@ -32,7 +31,7 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
         **run.figures,
         "metrics": quality.metrics,
         "baseline": {
-            "answer": written(decision, quality.baseline_answer),
+            "answer": decision.shape.written(quality.baseline_answer),
             "metrics": quality.baseline,
         },
         "counts": quality.counts,
@@ -89,7 +88,7 @@ def _slice(totals: "Totals") -> dict[str, Any]:
 
 
 def _actual(decision: Decision, verdict: Verdict | None) -> Any:
-    return None if verdict is None else written(decision, verdict.answer)
+    return None if verdict is None else decision.shape.written(verdict.answer)
 
 
 def _failure(decision: Decision, trial: Trial) -> dict[str, Any]:
@@ -98,7 +97,7 @@ def _failure(decision: Decision, trial: Trial) -> dict[str, Any]:
     return {
         "id": case.id,
         "input": case.text if len(case.inputs) == 1 else case.inputs,
-        "expected": written(decision, case.expected),
+        "expected": decision.shape.written(case.expected),
         "actual": _actual(decision, verdict),
         **reason,
     }

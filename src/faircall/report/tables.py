@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from faircall.core.answers import shown
 from faircall.core.definition import Definition
 from faircall.core.errors import excerpt
 from faircall.evaluation.run import Run
 from faircall.evaluation.totals import Totals
+from faircall.metrics.measures import value_range
 from faircall.report.findings import baseline_line, headline_names, standing
 from faircall.report.table import Cell, Table
 from faircall.report.words import (
@@ -29,13 +29,7 @@ _LARGEST_MATRIX = 15
 
 def metric_cell(definition: Definition, totals: Totals, name: str) -> Cell:
     """A metric with its interval, on an axis of the values that it can take."""
-    axis = (-1, 1) if name in ("kappa", "spearman", "score_spearman") else (0, 1)
-    scale = definition.argument_judge if name == "argument_score" else definition
-    if scale is not None and scale.shape == "scale":
-        first, last = scale.points[0], scale.points[-1]
-        axes = {"mae": (0, last - first), "bias": (first - last, last - first)}
-        axis = (first, last) if name in ("mean", "argument_score") else axes.get(name, axis)
-    return Cell(metric=totals.quality.metrics[name], axis=axis)
+    return Cell(metric=totals.quality.metrics[name], axis=value_range(definition, name))
 
 
 def metrics(run: Run) -> Table | None:
@@ -43,7 +37,7 @@ def metrics(run: Run) -> Table | None:
     quality, headlines = run.quality, headline_names(run)
     columns: list[str | Cell] = ["Metric", "Value", "95% interval", "Cases"]
     if labelled := quality.baseline_answer is not None:
-        columns.append(Cell("Always", user=shown(run.decision, quality.baseline_answer)))
+        columns.append(Cell("Always", user=run.decision.shape.shown(quality.baseline_answer)))
     rows: Rows = []
     for name, metric in quality.metrics.items():
         if "." in name or (metric.value is None and not labelled):
@@ -96,7 +90,7 @@ def labels(run: Run, limit: int) -> Table | None:
         n, names = counts[label], (f"{label}.{name}" for name in ("precision", "recall", "f1"))
         figures = (Cell(metric=run.metrics[name]) for name in names)
         rows.append([Cell(user=label), *(f"{x:,}" for x in (n.tp, n.fp, n.tn, n.fn)), *figures])
-    noun = {"flags": "rule", "tools": "outcome"}.get(run.decision.shape, "label")
+    noun = run.decision.shape.noun
     columns = [noun.capitalize(), "TP", "FP", "TN", "FN", "Precision", "Recall", "F1"]
     return Table(f"By {noun}", columns, rows, range(1, 5), footnote)
 
@@ -132,11 +126,11 @@ def mistakes(run: Run, limit: int, hint: str = "") -> Table | None:
     rows = [
         [
             Cell(user=t.case.id, tone="muted"),
-            Cell(user=shown(run.decision, t.case.expected)),
+            Cell(user=run.decision.shape.shown(t.case.expected)),
             Cell(user=result(run.decision, t)),
             Cell(
                 user="… " * bool(t.case.context) + excerpt(t.case.text, 140),
-                note=excerpt(explanation(t, reply=bool(run.decision.tools)), 200),
+                note=excerpt(explanation(t, reply=run.decision.shape.prompt.observed), 200),
             ),
         ]
         for t in islice(run.having("wrong"), limit)

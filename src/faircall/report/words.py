@@ -3,7 +3,6 @@
 import re
 from typing import TYPE_CHECKING
 
-from faircall.core.answers import shown
 from faircall.core.definition import Definition
 from faircall.core.verdict import Trial
 
@@ -14,7 +13,6 @@ UNDEFINED = "–"  # noqa: RUF001
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TITLES = {"f1": "F1", "mae": "MAE", "spearman": "Spearman", "kappa": "Weighted kappa"}
 _TITLES |= {"mean": "Mean score", "score_spearman": "Spearman, whole scores"}
-_ACCURACY = {"tools": "Success rate", "flags": "Exact match", "scale": "Exact match"}
 
 
 def inert(text: str) -> str:
@@ -69,7 +67,7 @@ def counted(number: int, noun: str) -> str:
 def title(definition: Definition, metric: str) -> str:
     """A metric's name in words."""
     if metric == "accuracy":
-        return _ACCURACY.get(definition.shape, "Accuracy")
+        return definition.shape.accuracy_title
     return _TITLES.get(metric, metric if "." in metric else metric.replace("_", " ").capitalize())
 
 
@@ -77,7 +75,7 @@ def result(definition: Definition, trial: Trial) -> str:
     """A trial's verdict in a few words, or the kind of its error."""
     if trial.verdict is None:
         return f"error ({trial.error.kind})" if trial.error else "error"
-    return shown(definition, trial.verdict.answer)
+    return definition.shape.shown(trial.verdict.answer)
 
 
 def explanation(trial: Trial, *, reply: bool = True) -> str:

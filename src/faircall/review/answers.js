@@ -3,9 +3,9 @@
 export const same = (a, b) => JSON.stringify(sorted(a)) === JSON.stringify(sorted(b));
 const sorted = (answer) => (Array.isArray(answer) ? answer.toSorted() : answer);
 
-export function words(answer, shape) {
+export function words(answer, nothing) {
   if (!Array.isArray(answer)) return String(answer);
-  return answer.join(", ") || (shape === "tools" ? "no call" : "none");
+  return answer.join(", ") || nothing;
 }
 
 export function holds(answer, option) {

@@ -120,11 +120,11 @@ function drawModel({ model, options }, about) {
     return $("model").replaceChildren(heading, prose(why, "muted"));
   }
   const [tone, says] = model.right ? ["good", "Matches the label"] : ["warn", "Differs from the label"];
-  const point = about.shape === "scale" && options.find((each) => each.answer === model.answer);
+  const point = about.numeric && options.find((each) => each.answer === model.answer);
   const verdict = make(
     "p",
     "verdict",
-    make("b", "", words(model.answer, about.shape)),
+    make("b", "", words(model.answer, about.nothing)),
     point?.meaning && make("span", "muted", point.meaning),
     model.confidence !== null && make("span", "muted", `${percent(model.confidence)} sure`),
     model.right !== null && make("span", `pill ${tone}`, says),
@@ -167,12 +167,12 @@ export function drawDraft(draft, about, pick) {
   const unlisted = (answer) => !item.options.some((option) => same(option.answer, answer));
   const others = draft.others.filter(unlisted).map((answer) => {
     const remove = () => pick({ answer }, true);
-    return button("pill good", remove, `${words(answer, about.shape)} ×`);
+    return button("pill good", remove, `${words(answer, about.nothing)} ×`);
   });
   $("others").replaceChildren(make("span", "muted", "Also right"), ...others);
   $("others").hidden = !others.length;
 
-  const isScale = about.shape === "scale";
+  const isScale = about.numeric;
   $("typed").hidden = !keys.includes(null);
   $("typed").placeholder = isScale ? "Type a score, then Enter" : "Type a label (/), then Enter";
   $("names").replaceChildren(...(isScale ? [] : item.options).map((each) => new Option(each.name)));
@@ -182,7 +182,7 @@ export function drawDraft(draft, about, pick) {
   $("source").textContent = draft.changed ? "Not saved yet" : source;
   const marked = draft.expected !== null;
   const verb = draft.changed ? "Save" : "Keep";
-  $("save-text").textContent = marked ? `${verb}: ${words(draft.expected, about.shape)}` : "Pick a label";
+  $("save-text").textContent = marked ? `${verb}: ${words(draft.expected, about.nothing)}` : "Pick a label";
   $("save").disabled = !marked;
   const differs = said !== null && !same(said, draft.expected) && (draft.changed || !item.model.right);
   $("accept").hidden = !differs;

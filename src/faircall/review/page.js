@@ -181,7 +181,7 @@ function typed(text, also) {
   const lower = text.toLowerCase();
   const starting = options.filter((option) => option.name.toLowerCase().startsWith(lower));
   let option = options.find((each) => each.name === text);
-  if (about.shape === "scale") option ??= Number.isFinite(Number(text)) ? { answer: Number(text) } : null;
+  if (about.numeric) option ??= Number.isFinite(Number(text)) ? { answer: Number(text) } : null;
   else if (starting.length === 1) option ??= starting[0];
   $("typed").value = "";
   return option ? pick(option, also) : save(text);
@@ -211,7 +211,7 @@ addEventListener("keydown", (event) => {
   if (key === "enter" && event.target.matches("button, summary")) return;
   // By position as well, since Shift turns a digit into a symbol, and some layouts start there.
   const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1] ?? /^\d$/.exec(key)?.[0];
-  const isWide = about.shape === "scale" && draft && !$("typed").hidden;
+  const isWide = about.numeric && draft && !$("typed").hidden;
   if (isWide && (digit || key === "-")) {
     event.preventDefault();
     return startTyping($("typed"), digit ?? key);
@@ -219,7 +219,7 @@ addEventListener("keydown", (event) => {
   const name = undoing ? "undo" : KEYS[key];
   const field = { n: $("note"), "/": $("typed") }[key];
   const signed = minus ? `-${digit}` : digit;
-  if (key !== "shift") minus = about.shape === "scale" && key === "-" && !digit;
+  if (key !== "shift") minus = about.numeric && key === "-" && !digit;
   if (!digit && !name && !field) return;
   event.preventDefault();
   // A key that is held down must not label cases that nobody saw.

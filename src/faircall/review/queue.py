@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from faircall.core.answers import is_right
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.verdict import Trial, Verdict
@@ -33,17 +32,6 @@ def usual_verdict(trials: Sequence[Trial]) -> Verdict | None:
     return max(verdicts, key=lambda verdict: votes[verdict.answer], default=None)
 
 
-def sureness(definition: Definition, case: Case, verdict: Verdict) -> float | None:
-    """The verdict's probability. For flags, that of the surest call that the label disputes,
-    or of the least sure one where it disputes none."""
-    if definition.shape != "flags" or not verdict.probabilities:
-        return verdict.confidence
-    given = verdict.labels
-    calls = {flag: p if flag in given else 1 - p for flag, p in verdict.probabilities.items()}
-    disputed = {*case.expected} ^ {*given} if isinstance(case.expected, tuple) else set()
-    return max((calls[flag] for flag in disputed & calls.keys()), default=min(calls.values()))
-
-
 def ranked(definition: Definition, cases: Sequence[Case], verdicts: Verdicts) -> dict[str, str]:
     """Each case's id with its group, the most useful first."""
     contradicted = audit(definition, cases).contradicted
@@ -57,15 +45,14 @@ def ranked(definition: Definition, cases: Sequence[Case], verdicts: Verdicts) ->
         trials = verdicts.of(case)
         if (verdict := usual_verdict(trials)) is None:
             return ("unlabelled" if case.expected is None else "rest"), 2, 0
-        sure = sureness(definition, case, verdict) or 0
+        sure = definition.shape.sureness(case, verdict) or 0
         if len({t.verdict.answer for t in trials if t.verdict is not None}) > 1:
             return "unstable", sure, 0
         if case.expected is None:
             return "unlabelled", sure, 0
-        if is_right(definition, case, verdict.answer):
+        if definition.shape.is_right(case, verdict.answer):
             return "rest", sure, 0
-        is_point = isinstance(case.expected, int | float)
-        gap = abs(case.expected - (verdict.score or 0)) if is_point else 0  # type: ignore[operator]
+        gap = definition.shape.distance(case.expected, verdict.answer)
         return "disagreement", -gap, -sure
 
     ranks = {case.id: rank(case) for case in cases}

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from faircall.core.answers import read_answer
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
@@ -83,7 +82,8 @@ class Session:
             resume = 0 if last is None else self._place[last] + 1
         return {
             "name": definition.name,
-            "shape": definition.shape,
+            "numeric": bool(definition.shape.points),
+            "nothing": definition.shape.nothing,
             "instructions": definition.instructions,
             "file": self.path.name,
             "resume": resume,
@@ -130,9 +130,7 @@ class Session:
         def change(row: int) -> None:
             tools = self._editor.cases[row].tools
             try:
-                first, *rest = (
-                    read_answer(self.definition, a, tools) for a in (expected, *also_ok)
-                )
+                first, *rest = (self.definition.shape.read(a, tools) for a in (expected, *also_ok))
             except InputError as error:
                 raise InputError(f"The label {error}") from None
             self._editor.label(row, first, tuple(rest))

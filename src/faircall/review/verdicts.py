@@ -10,7 +10,7 @@ from faircall.core.errors import InputError
 from faircall.core.verdict import Trial
 from faircall.evaluation.evaluate import decision_of, load_run
 from faircall.evaluation.run import Run
-from faircall.evaluation.totals import HEADLINES, Totals
+from faircall.evaluation.totals import Totals
 from faircall.report.words import figure, interval, title
 from faircall.store.store import RunHeader, Store, default_folder
 
@@ -56,7 +56,7 @@ class Verdicts:
                 "value": figure(metrics[name].value),
                 "interval": interval(metrics[name]),
             }
-            for name in HEADLINES[self._definition.shape]
+            for name in self._definition.shape.headline
             if name in metrics
         ]
         return {"metrics": shown, "scored": scored, "errors": totals.outcomes["error"]}
@@ -87,4 +87,4 @@ def _same_file(name: str | None, path: Path | None) -> bool:
 
 
 def _fits(then: Definition, now: Definition) -> bool:
-    return then.shape == now.shape and then.labels.keys() <= now.labels.keys()
+    return then.shape.key == now.shape.key and then.labels.keys() <= now.labels.keys()

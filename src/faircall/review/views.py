@@ -4,18 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from faircall.core.answers import is_right, shown
-from faircall.core.case import Answer, Case, content_hash
-from faircall.core.definition import ANSWER, ASK, Definition
+from faircall.core.case import Case, content_hash
+from faircall.core.definition import Definition
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import LABELLED_BY
 from faircall.datasets.editing import NOTE, field_of
 from faircall.files.tables import column_key
 from faircall.report.words import result
-from faircall.review.queue import by_a_person, sureness, usual_verdict
-
-_MOST_POINTS = 21
+from faircall.review.queue import by_a_person, usual_verdict
 
 
 def version(case: Case) -> str:
@@ -52,38 +49,17 @@ def case_view(
         ],
         "twins": list(
             dict.fromkeys(
-                shown(definition, twin.expected)
+                definition.shape.shown(twin.expected)
                 for twin in twins
                 if twin.expected not in (None, case.expected)
             )
         ),
-        "options": _options(definition, case),
+        "options": [
+            {"name": definition.shape.shown(o.answer), **o._asdict()}
+            for o in definition.shape.options(case)
+        ],
         "model": _model_view(definition, case, trials) if trials else None,
     }
-
-
-def _options(definition: Definition, case: Case) -> list[dict[str, Any]]:
-    """The answers to pick from. One that `joins` can be marked together with others."""
-
-    def option(answer: Answer, meaning: str, *, joins: bool = False) -> dict[str, Any]:
-        name = shown(definition, answer)
-        return {"name": name, "meaning": meaning, "answer": answer, "joins": joins}
-
-    labels = definition.labels
-    if definition.shape == "scale":
-        every = len(labels) <= _MOST_POINTS
-        return [option(int(point), text) for point, text in labels.items() if every or text]
-    if definition.shape == "tools" and case.tools is not None:
-        labels = {tool.name: tool.description for tool in case.tools}
-    joins = definition.fires and len(labels) > 1
-    found = [option((name,), meaning, joins=joins) for name, meaning in labels.items()]
-    if definition.shape == "tools":
-        found.append(option((ASK,), "Ask a follow-up question first."))
-        found.append(option((ANSWER,), "Answer without a tool."))
-        found.append(option((), "Either ask or answer."))
-    elif definition.shape == "flags":
-        found.append(option((), "No flag applies."))
-    return found
 
 
 def _model_view(definition: Definition, case: Case, trials: Sequence[Trial]) -> dict[str, Any]:
@@ -92,10 +68,10 @@ def _model_view(definition: Definition, case: Case, trials: Sequence[Trial]) -> 
     votes = Counter(result(definition, trial) for trial in trials).most_common()
     return {
         "answer": verdict.answer,
-        "right": is_right(definition, case, verdict.answer),
-        "confidence": sureness(definition, case, verdict),
+        "right": definition.shape.is_right(case, verdict.answer),
+        "confidence": definition.shape.sureness(case, verdict),
         "probabilities": list((verdict.probabilities or {}).items()),
-        "reason": verdict.reason or (verdict.reply if definition.shape == "tools" else None),
+        "reason": verdict.reason or (verdict.reply if definition.shape.prompt.observed else None),
         "calls": verdict.tool_calls,
         "votes": votes if len(votes) > 1 else [],
     }

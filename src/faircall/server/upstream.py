@@ -7,10 +7,10 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from faircall.backends.registry import chat_model
 from faircall.core.definition import ModelSpec
-from faircall.core.errors import InputError, excerpt, listing
+from faircall.core.errors import InputError, excerpt
 from faircall.providers import connections
-from faircall.providers.registry import CHAT_PROVIDERS, PROVIDERS, open_model
 from faircall.server.replies import Refusal
 
 Allows = Callable[[str], Awaitable[bool]]
@@ -31,12 +31,13 @@ class Upstream:
             spec = ModelSpec(name="openai/", base_url=name, api_key_env=key_variable)
         else:
             spec = ModelSpec(name=name, api_key_env=key_variable)
-        if spec.provider not in CHAT_PROVIDERS:
+        try:
+            model = chat_model(spec)
+        except InputError:
             raise InputError(
-                f'--upstream is "{name}". Give a provider ({listing(PROVIDERS)}), a model such as '
+                f'--upstream is "{name}". Give a provider such as openai, a model such as '
                 "openai/gpt-6-luna or local, or the address of an OpenAI-compatible API."
-            )
-        model = open_model(spec)
+            ) from None
         self._endpoint, self._proxy, self._model = model.endpoint, model.proxy, spec.id
 
     @asynccontextmanager

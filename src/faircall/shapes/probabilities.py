@@ -1,15 +1,11 @@
-"""Probabilities of labels: read from a reply's tokens, and turned into verdicts by thresholds."""
+"""Read the probability of each label from the log-probabilities of a reply's tokens."""
 
 import math
 import re
 from bisect import bisect_right
 from itertools import accumulate
 
-from msgspec.structs import replace
-
-from faircall.core.definition import Definition
 from faircall.core.messages import Token
-from faircall.core.verdict import Verdict
 
 _MOST_UNCLEAR = 0.1
 _OPENING = ' \n\t":'
@@ -38,7 +34,8 @@ def distributions(
 
 
 def _distribution(tokens: list[Token], spelled: dict[str, str]) -> dict[str, float] | None:
-    """Walk the value's tokens until one label is left, crediting each road not taken."""
+    """Follow the value's tokens until one label is left. The probability of each alternative
+    token goes to the label that it would have begun."""
     mass = dict.fromkeys(spelled, 0.0)
     unclear, path, taken = 0.0, 1.0, ""
     for token in tokens:
@@ -85,43 +82,3 @@ def _candidates(text: str, spelled: dict[str, str], *, prefer_whole: bool) -> li
     if whole and (prefer_whole or value != opened):
         return whole
     return [label for label, word in spelled.items() if word.casefold().startswith(opened)]
-
-
-def with_probabilities(
-    definition: Definition, verdict: Verdict, probabilities: dict[str, float]
-) -> Verdict:
-    """Add the probabilities to a verdict, with the mean and confidence that follow from them."""
-    mean = None
-    if definition.shape == "scale":
-        mean = round(sum(int(point) * p for point, p in probabilities.items()), 3)
-    if definition.fires:
-        likeliest = max(probabilities.values(), default=0.0)
-        confidence = likeliest if definition.fired(verdict.labels) else 1 - likeliest
-    else:
-        confidence = probabilities[verdict.labels[0]]
-    rounded = {label: round(p, 6) for label, p in probabilities.items()}
-    return replace(verdict, probabilities=rounded, mean=mean, confidence=round(confidence, 6))
-
-
-def apply_thresholds(definition: Definition, verdict: Verdict) -> Verdict:
-    """Decide again from the probabilities. A verdict without any stays as it is."""
-    thresholds, probabilities = definition.thresholds, verdict.probabilities
-    if not thresholds or not probabilities:
-        return verdict
-    if definition.fires:
-        known = {name: bound for name, bound in thresholds.items() if name in probabilities}
-        raised = {name for name, bound in known.items() if probabilities[name] >= bound}
-        labels = tuple(sorted(raised | (set(verdict.labels) - set(known))))
-        verdict = replace(verdict, labels=labels)
-    elif definition.shape == "choice":
-        usual = 1 / len(probabilities)
-        best = max(
-            probabilities, key=lambda name: probabilities[name] / thresholds.get(name, usual)
-        )
-        verdict = replace(verdict, labels=(best,))
-    elif verdict.mean is not None:
-        points = definition.points
-        reached = [p for p in points[1:] if verdict.mean >= thresholds.get(str(p), p - 0.5)]
-        score = max(reached, default=points[0])
-        verdict = replace(verdict, labels=(str(score),), score=score)
-    return with_probabilities(definition, verdict, probabilities)

@@ -1,41 +1,31 @@
 """When the classifier may decide, and when it must pass a case on."""
 
-import asyncio
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from faircall.backends.backend import Decider
 from faircall.backends.classifier.model import Classifier, Familiarity
 from faircall.backends.classifier.training import group_keys
-from faircall.core.answers import agree, is_right
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.verdict import Verdict
 
-LEARNED, MODEL = "learned", "model"
 _STRANGEST = 0.02
 
 
 def is_loss(definition: Definition, case: Case, verdict: Verdict) -> bool:
     """Whether a verdict on a labelled case is wrong in the way that `max_loss` bounds: for flags,
     in whether anything is flagged; for tools, in which are called; otherwise in any way."""
-    if not definition.fires:
-        return not is_right(definition, case, verdict.answer)
-    given = definition.fired(verdict.labels)
-    accepted = [definition.fired(a) for a in (case.expected, *case.also_ok) if isinstance(a, tuple)]
-    if definition.shape == "flags":
-        return all(bool(labels) != bool(given) for labels in accepted)
-    return not any(agree(definition, labels, given) for labels in accepted)
+    accepted = [answer for answer in (case.expected, *case.also_ok) if answer is not None]
+    return not any(definition.shape.same_effect(answer, verdict.answer) for answer in accepted)
 
 
 class HeldOut(NamedTuple):
-    """A case, as read by a fit that saw neither it nor its kin."""
+    """A case, as read by a fit that saw neither it nor its group."""
 
     case: Case
     verdict: Verdict
@@ -83,10 +73,9 @@ class Tuning(Struct, frozen=True):
     def trusts(
         self, definition: Definition, verdict: Verdict, familiarity: Familiarity, max_loss: float
     ) -> bool:
-        block = definition.guard.block
-        only_some_block = block is not None and set(block) != set(definition.labels)
-        if definition.shape == "flags" and only_some_block and verdict.labels:
-            return False  # Which flag it is then matters, and the bound does not cover that.
+        shape = definition.shape
+        if shape.multi_label and shape.blocking != {*shape.labels} and shape.fired(verdict.labels):
+            return False  # Which label it is then matters, and the bound does not cover that.
         bar = self.bar(max_loss)
         return bar is not None and (verdict.confidence or 0.0) > bar and self.knows(familiarity)
 
@@ -94,30 +83,3 @@ class Tuning(Struct, frozen=True):
 class Fit(NamedTuple):
     classifier: Classifier
     tuning: Tuning
-
-
-@dataclass
-class CascadeDecider:
-    """Implements Decider. If `model` fails, that is an error: an unsure verdict never stands in."""
-
-    definition: Definition
-    fit_for: Callable[[Case], Fit]
-    max_loss: float
-    model: Decider
-
-    async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        # On the loop, the classifier would hold up the replies that other cases are waiting for.
-        first, trusted = await asyncio.to_thread(self._read, case)
-        if trusted:
-            return replace(first, decided_by=LEARNED)
-        second = await self.model(case, repeat)
-        latency = 0.0 if second.timed is None else first.latency + second.latency
-        return replace(second, decided_by=MODEL, latency=latency)
-
-    def _read(self, case: Case) -> tuple[Verdict, bool]:
-        classifier, tuning = self.fit_for(case)
-        verdict, familiarity = classifier.verdict(self.definition, case)
-        # The classifier reads no tool descriptions, so it cannot judge a case's own tools.
-        usual = case.tools in (None, self.definition.tools)
-        trusted = tuning.trusts(self.definition, verdict, familiarity, self.max_loss)
-        return verdict, usual and trusted

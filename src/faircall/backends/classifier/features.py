@@ -44,7 +44,7 @@ def vectors(
     definition: Definition, case: Case, make: Callable[[str, str], Vector] = vector
 ) -> list[Vector]:
     """The whole text, and for flags each of its parts too."""
-    parts = pieces(case.text) if definition.shape == "flags" else []
+    parts = pieces(case.text) if definition.shape.by_sentence else []
     return [make(case.text, context_text(case)), *(make(part, "") for part in parts)]
 
 

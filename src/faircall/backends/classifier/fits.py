@@ -1,14 +1,21 @@
-"""Where a learned decider's fit comes from: a saved file, the cache, or held-out folds."""
+"""Where a fit comes from: a saved file, the cache, or held-out folds."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from faircall.backends.classifier.cascade import Fit, Tuning
 from faircall.backends.classifier.fitting import RECIPE, Fitter
-from faircall.backends.classifier.saved import Saved, purpose_of, read_classifier, write_classifier
-from faircall.backends.classifier.training import target
+from faircall.backends.classifier.saved import purpose_of, read_classifier, write_classifier
+from faircall.backends.classifier.training import (
+    group_keys,
+    is_background,
+    require_trainable,
+    target,
+)
 from faircall.core.case import Case, content_hash
 from faircall.core.definition import Cascade, Definition
 from faircall.core.errors import InputError
@@ -21,6 +28,8 @@ class Source(NamedTuple):
     fit_for: Callable[[Case], Fit]
     max_loss: float
     notes: list[str]
+    only: Fit | None = None
+    """The fit, where every case gets the same."""
 
 
 def stated_loss(definition: Definition, default: float = Cascade().max_loss) -> float:
@@ -37,35 +46,45 @@ def from_file(definition: Definition, path: Path) -> Source:
             f"The wording of {definition.name} has changed since {path.name} was fitted. "
             "If its meaning has too, run `faircall learn` again."
         )
-    return _fixed(definition, saved.fit, stated_loss(definition, saved.max_loss), notes)
+    return Source(lambda _: saved.fit, stated_loss(definition, saved.max_loss), notes, saved.fit)
 
 
-def from_all(definition: Definition, training_cases: Sequence[Case]) -> Source:
-    """A fit on every teacher, kept in the cache folder for the next process."""
-    taught = [(case.fingerprint, case.group, target(definition, case)) for case in training_cases]
-    also_ok = [case.also_ok for case in training_cases]
-    name = content_hash((RECIPE, purpose_of(definition), taught, also_ok)) + ".json"
-    if saved := _cached(name, definition):
-        fit = saved.fit
-    else:
-        fit = Fitter(definition, training_cases).fit()[0]
+def from_all(definition: Definition, cases: Sequence[Case]) -> Source:
+    """A fit on every case, kept in the cache folder for the next process."""
+    targets = [(c.fingerprint, c.group, target(definition, c), is_background(c)) for c in cases]
+    also_ok = [case.also_ok for case in cases]
+    name = content_hash((RECIPE, purpose_of(definition), targets, also_ok)) + ".json"
+    try:
+        fit = read_classifier(cache_folder() / "learned" / name, definition).fit
+    except (OSError, InputError):
+        fit = Fitter(definition, cases).fit()[0]
         # A read-only home folder costs time, and nothing else.
         with suppress(OSError, InputError):
             folder = cache_folder() / "learned"
-            write_classifier(folder / name, definition, fit, len(training_cases), (), 0.0)
+            write_classifier(folder / name, definition, fit, len(cases), (), 0.0)
             newest = sorted(folder.glob("*.json"), key=lambda file: -file.stat().st_mtime)
             for old in newest[_CACHED_FITS:]:
                 old.unlink()
-    notes = [f"It was fitted on {len(training_cases):,} labelled cases."]
-    return _fixed(definition, fit, stated_loss(definition), notes)
+    notes = [f"It was fitted on {len(cases):,} labelled cases."]
+    return Source(lambda _: fit, stated_loss(definition), notes, fit)
 
 
-def from_folds(definition: Definition, training_cases: Sequence[Case]) -> Source:
+def from_folds(definition: Definition, cases: Sequence[Case]) -> Source:
+    """Cross-validation. A case that is not among `cases` gets the fit that production uses."""
+    require_trainable(definition, cases)
+    seen = {key for case in cases for key in group_keys(case)}
+    whole = cache(lambda: from_all(definition, cases))
+    fitter, lock = cache(lambda: Fitter(definition, cases)), threading.Lock()
+
+    def fit_for(case: Case) -> Fit:
+        with lock:
+            return (whole() if seen.isdisjoint(group_keys(case)) else fitter()).fit_for(case)
+
     note = (
-        f"It learns from {len(training_cases):,} labelled cases, and each case is held out: "
+        f"It learns from {len(cases):,} labelled cases, and each case is held out: "
         "scored by a fit that saw neither it nor its group."
     )
-    return Source(Fitter(definition, training_cases).fit_for, stated_loss(definition), [note])
+    return Source(fit_for, stated_loss(definition), [note])
 
 
 def too_few(tuning: Tuning, max_loss: float) -> list[str]:
@@ -78,16 +97,3 @@ def too_few(tuning: Tuning, max_loss: float) -> list[str]:
         f"{tuning.count:,} held-out cases cannot show a loss of at most {max_loss:g}, so a "
         f"cascade passes every case on. {more} `max_loss`."
     ]
-
-
-def _cached(name: str, definition: Definition) -> Saved | None:
-    try:
-        return read_classifier(cache_folder() / "learned" / name, definition)
-    except (OSError, InputError):
-        return None
-
-
-def _fixed(definition: Definition, fit: Fit, max_loss: float, notes: list[str]) -> Source:
-    if definition.cascade and definition.model.provider != "learned":
-        notes += too_few(fit.tuning, max_loss)
-    return Source(lambda _: fit, max_loss, notes)

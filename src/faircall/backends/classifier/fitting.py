@@ -1,6 +1,5 @@
 """Fit and calibrate the classifier, and keep each case away from the fit that scores it."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -32,7 +31,7 @@ Folds = frozenset[int]
 
 
 class Fitter:
-    """Fits on labelled cases, less some folds. Raises InputError if they cannot teach."""
+    """Fits on labelled cases, less some folds. Raises InputError if they are too few."""
 
     def __init__(self, definition: Definition, cases: Sequence[Case]) -> None:
         require_trainable(definition, cases)
@@ -52,15 +51,13 @@ class Fitter:
         ]
         self._trial_fits: dict[Folds, Classifier | None] = {}
         self._fits: dict[Folds, Fit] = {}
-        self._lock = threading.Lock()
 
     def fit_for(self, case: Case) -> Fit:
         """A fit that was neither fitted nor tuned on `case`, its duplicates or its group."""
         barred = frozenset(self._folds[key] for key in group_keys(case) if key in self._folds)
-        with self._lock:
-            if barred not in self._fits:
-                self._fits[barred] = self.fit(barred)[0]
-            return self._fits[barred]
+        if barred not in self._fits:
+            self._fits[barred] = self.fit(barred)[0]
+        return self._fits[barred]
 
     def fit(self, barred: Folds = frozenset()) -> tuple[Fit, list[HeldOut]]:
         """The fit, and the held-out verdicts that it was tuned on."""
@@ -80,7 +77,7 @@ class Fitter:
                 "outcome, in groups of their own, or use a chat model such as `--model local`."
             )
         readings = self._held_out(barred)
-        if definition.fires and varied(definition, [case for case, _ in readings]):
+        if definition.shape.multi_label and varied(definition, [case for case, _ in readings]):
             slope, shift = _calibration(
                 [reading.scores[ANYTHING] for _, reading in readings],
                 [bool(outcome(definition, case)) for case, _ in readings],
@@ -112,7 +109,7 @@ class Fitter:
         readings = []
         for held in sorted(set(range(FOLDS)) - barred):
             if (without := barred | {held}) not in self._trial_fits:
-                gate_only = self._definition.shape == "flags"
+                gate_only = self._definition.shape.by_sentence
                 self._trial_fits[without] = self._heads(without, gate_only=gate_only)
             if (classifier := self._trial_fits[without]) is not None:
                 readings += [

@@ -37,7 +37,7 @@ def fit_heads(
     starts = np.cumsum([0, *(len(example.parts) for example in examples)]).tolist()
     rows = [_Row(start, e.labels, e.weight) for start, e in zip(starts, examples, strict=False)]
     subjects = _subjects(np.array([example.parts[0].values[:WIDTH] for example in examples]))
-    if definition.shape == "flags":
+    if definition.shape.by_sentence:
         rows += _part_rows(matrix, rows, starts)
     targets = _targets(definition, [row.labels for row in rows])
     if gate_only:
@@ -93,13 +93,13 @@ def _head(matrix: Any, rows: list[_Row], wanted: tuple[bool | None, ...]) -> NDA
 
 def _targets(definition: Definition, answers: list[Labels]) -> dict[str, tuple[bool | None, ...]]:
     """What each head should say of each row; None where the row does not concern it."""
-    names = sorted({name for answer in answers for name in definition.fired(answer)})
+    names = sorted({name for answer in answers for name in definition.shape.fired(answer)})
     targets: dict[str, tuple[bool | None, ...]] = {
         name: tuple(name in answer for answer in answers) for name in names
     }
-    if definition.fires:
-        targets[ANYTHING] = tuple(bool(definition.fired(answer)) for answer in answers)
-    if definition.shape == "tools" and (ASK,) in answers and (ANSWER,) in answers:
+    if definition.shape.multi_label:
+        targets[ANYTHING] = tuple(bool(definition.shape.fired(answer)) for answer in answers)
+    if definition.shape.fallbacks and (ASK,) in answers and (ANSWER,) in answers:
         targets[ASK] = tuple(a == (ASK,) if a in ((ASK,), (ANSWER,)) else None for a in answers)
     return targets
 

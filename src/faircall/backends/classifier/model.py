@@ -15,8 +15,6 @@ from faircall.core.case import Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.messages import Usage
 from faircall.core.verdict import Verdict
-from faircall.shapes.probabilities import with_probabilities
-from faircall.shapes.reading import verdict_of
 
 ANYTHING = ""
 """The head that says whether any flag or tool fires."""
@@ -64,12 +62,12 @@ class Classifier:
 
 def verdict_from(definition: Definition, scores: dict[str, float]) -> Verdict:
     chances = {head: float(np.exp(-np.logaddexp(0, -score))) for head, score in scores.items()}
-    return (_fired if definition.fires else _chosen)(definition, chances)
+    return (_fired if definition.shape.multi_label else _chosen)(definition, chances)
 
 
 def _fired(definition: Definition, chances: dict[str, float]) -> Verdict:
     anything = chances.pop(ANYTHING)
-    asks = chances.pop(ASK, None) if definition.shape == "tools" else None
+    asks = chances.pop(ASK, None) if definition.shape.fallbacks else None
     # The gate says whether anything fires, and the other heads only say what.
     likeliest = max(chances, key=lambda name: chances[name])
     capped = {name: min(chance, anything) for name, chance in chances.items()}
@@ -77,14 +75,11 @@ def _fired(definition: Definition, chances: dict[str, float]) -> Verdict:
     labels = tuple(sorted(name for name, chance in chances.items() if chance >= 0.5))
     if not labels and asks is not None:
         labels = (ASK if asks >= 0.5 else ANSWER,)
-    return with_probabilities(definition, Verdict(labels=labels), chances)
+    return definition.shape.with_probabilities(Verdict(labels=labels), chances)
 
 
 def _chosen(definition: Definition, chances: dict[str, float]) -> Verdict:
     total = sum(chances.values())
     shares = {label: chances.get(label, 0.0) / total for label in definition.labels}
-    if definition.shape == "scale":
-        verdict = verdict_of(sum(int(point) * share for point, share in shares.items()))
-    else:
-        verdict = verdict_of((max(shares, key=lambda label: shares[label]),))
-    return with_probabilities(definition, verdict, shares)
+    verdict = definition.shape.verdict(definition.shape.predicted(shares, {}))
+    return definition.shape.with_probabilities(verdict, shares)

@@ -59,14 +59,14 @@ class Saved:
     count: int
     max_loss: float
     seen: frozenset[str]
-    """The `kin` hashes of the cases that it was fitted or tuned on."""
+    """The group keys of the cases that it was fitted or tuned on."""
     reworded: bool
     """Whether the instructions or the labels' descriptions have changed since."""
 
 
 def purpose_of(definition: Definition) -> Purpose:
-    labels = sorted(set(definition.labels) - set(definition.patterns))
-    return Purpose(definition.shape, labels, list(definition.inputs), REPOSITORY)
+    labels = sorted(definition.shape.model_labels)
+    return Purpose(definition.shape.key, labels, list(definition.inputs), REPOSITORY)
 
 
 def _wording(definition: Definition) -> str:

@@ -1,30 +1,32 @@
-"""The cases that the classifier is fitted on: what they teach, and which belong together."""
+"""Training cases: their targets, their group keys and their cross-validation folds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
-from faircall.core.case import Case, Labels, content_hash, position
+from faircall.core.case import WHOLE, Case, Labels, content_hash, position
 from faircall.core.definition import Definition
-from faircall.core.errors import InputError
+from faircall.core.errors import InputError, listing
+from faircall.datasets.cases import load_cases
 
 FOLDS = 5
-_FEWEST_CASES = 10
+MOST_TRAINING_CASES = 20_000
+_FEWEST_CASES, _ENOUGH_TO_LEAD = 10, 100
 _BACKGROUND = "faircall.background"
 
 
 def target(definition: Definition, case: Case) -> Labels:
-    """The labels that a labelled case teaches. Flags that a pattern decides are not learned."""
+    """The labels to learn from a labelled case. Flags that a pattern decides are not learned."""
     assert case.expected is not None
-    if not isinstance(case.expected, tuple):
-        return (str(round(case.expected)),)
-    return tuple(label for label in case.expected if label not in definition.patterns)
+    shape = definition.shape
+    return tuple(label for label in shape.labels_of(case.expected) if label not in shape.patterns)
 
 
 def outcome(definition: Definition, case: Case) -> Labels:
-    """The lesson; for flags and tools, only whether anything fires."""
-    labels = target(definition, case)
-    return ("fires",) * bool(definition.fired(labels)) if definition.fires else labels
+    """The target; for a multi-label shape, only whether anything fires."""
+    shape, labels = definition.shape, target(definition, case)
+    return ("fires",) * bool(shape.fired(labels)) if shape.multi_label else labels
 
 
 def varied(definition: Definition, cases: Sequence[Case]) -> bool:
@@ -46,7 +48,46 @@ def require_trainable(definition: Definition, cases: Sequence[Case]) -> None:
         )
 
 
-def as_background(case: Case) -> Case:
+def require_covered(definition: Definition, cases: Sequence[Case]) -> None:
+    """Refuse to decide alone with a classifier that could never give some label."""
+    trained = {label for case in cases for label in target(definition, case)}
+    if missing := definition.shape.uncovered(trained):
+        raise InputError(
+            f"No case of {definition.name} is labelled {listing(missing[:5])}, so the learned "
+            "model could never give that. Add such cases, or use a chat model with `--model`."
+        )
+
+
+def labelled(cases: Iterable[Case]) -> list[Case]:
+    return list(islice((case for case in cases if case.expected is not None), MOST_TRAINING_CASES))
+
+
+def own_training_cases(definition: Definition) -> list[Case]:
+    """What the classifier is fitted on in production."""
+    return [*definition.examples, *(labelled(load_cases(definition)) if definition.cases else [])]
+
+
+def training_cases(
+    definition: Definition, source: Iterable[Case], *, cross_validate: bool, keep_test: bool
+) -> list[Case]:
+    """What it is fitted on to be evaluated on `source`.
+
+    By default these are the production cases. With `cross_validate`, or if the definition has no
+    cases, those of `source` are added. `keep_test` leaves out the test split of `source`.
+    """
+    own, given = own_training_cases(definition), labelled(source)
+    if keep_test:
+        test = {case.fingerprint for case in given if case.assigned_split == "test"}
+        own, given = ([c for c in cases if c.fingerprint not in test] for cases in (own, given))
+    # A set of one class, such as harmless traffic, is there to test the model as it stands.
+    if (definition.cases and not cross_validate) or (own and not is_trainable(definition, given)):
+        return own
+    texts = {case.fingerprint for case in given}
+    own = [case for case in own if case.fingerprint not in texts]
+    return [*(map(_as_background, own) if len(given) >= _ENOUGH_TO_LEAD else own), *given]
+
+
+def _as_background(case: Case) -> Case:
     """Mark a case as being from other traffic: it counts for little, and tunes nothing."""
     return replace(case, metadata={_BACKGROUND: True})
 
@@ -58,13 +99,14 @@ def is_background(case: Case) -> bool:
 def group_keys(case: Case) -> tuple[str, ...]:
     """Hashes that a case shares with its duplicates, whatever their capitals and spacing, and
     with its group. Saved classifiers hold them, so they must not change."""
+    case = case.metadata.get(WHOLE, case)
     texts = [case.text, *(turn.content for turn in case.context if turn.role != "system")]
     text = content_hash([" ".join(text.casefold().split()) for text in texts])
     return (text, content_hash({"group": case.group})) if case.group else (text,)
 
 
 def assign_folds(definition: Definition, cases: Sequence[Case]) -> dict[str, int]:
-    """The fold of each `kin` hash. Kin share a fold, and each outcome is spread over the folds."""
+    """The fold of each group key. A group shares a fold, and each outcome is spread evenly."""
     parent: dict[str, str] = {}
 
     def root(key: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
-from faircall.core.answers import number
 from faircall.core.errors import InputError, excerpt, listing
 from faircall.core.messages import Message
+from faircall.core.spelling import number
 from faircall.importers import web_search
 from faircall.importers.logs import chatgpt, traces
 from faircall.importers.logs.chat import TIMES, Chat, when

@@ -8,20 +8,17 @@ from typing import Any
 
 import msgspec
 
-from faircall.backends.classifier.cascade import LEARNED
-from faircall.core.answers import shown
 from faircall.core.case import Case
 from faircall.core.messages import ToolCall
-from faircall.core.verdict import Trial
+from faircall.core.verdict import LEARNED, Trial
 from faircall.evaluation.comparison import Comparison
 from faircall.evaluation.run import Run
-from faircall.metrics.quality import outcome
 from faircall.metrics.tally import cell_of
-from faircall.pipeline.pipeline import is_chat
+from faircall.pipeline.pipeline import chat_backend
 from faircall.pipeline.prompts import prompt_text
 from faircall.report.comparison import changes_by_kind
 from faircall.report.words import duration, figure, inert, money, result
-from faircall.shapes.asking import transcript
+from faircall.shapes.prompt import transcript
 from faircall.store.store import Outcome
 
 MOST_CASES = 50_000
@@ -60,7 +57,7 @@ class Budget:
 
 def run_cases(run: Run, budget: Budget) -> Record:
     """The run's trials, mistakes first, and the lines that its prompts start with."""
-    prompted = is_chat(run.decision) and not run.from_file
+    prompted = chat_backend(run.decision) and not run.from_file
     opening = _text(prompt_text(run.decision)).split("\n") if prompted else []
 
     def records() -> Iterator[Record]:
@@ -96,8 +93,8 @@ def _case(run: Run, case: Case) -> Record:
     record = {
         "id": _text(case.id),
         "inputs": [(_text(name), _text(text)) for name, text in case.inputs.items()],
-        "expected": _text(shown(run.decision, case.expected)),
-        "also": [_text(shown(run.decision, answer)) for answer in case.also_ok],
+        "expected": _text(run.decision.shape.shown(case.expected)),
+        "also": [_text(run.decision.shape.shown(answer)) for answer in case.also_ok],
         "turns": [
             (turn.role, _text(transcript([turn]).removeprefix(f"{turn.role}: ")))
             for turn in case.context
@@ -130,11 +127,9 @@ def _result(run: Run, trial: Trial) -> Record:
 
 def _cell(run: Run, trial: Trial) -> str:
     """A scored trial's row and column in the confusion matrix, by number."""
-    names, cell = list(run.quality.confusion), cell_of(run.decision, trial)
-    assert cell.wanted is not None
-    wanted, actual = (outcome(run.decision, answer) for answer in (cell.wanted, cell.actual))
-    # Where no verdict tells a question from an answer, the matrix has one row for both.
-    return f"{names.index(wanted if wanted in names else 'no call')},{names.index(actual)}"
+    names = list(run.quality.confusion)
+    row, column = run.decision.shape.place(cell_of(run.decision, trial), names)
+    return f"{names.index(row or '')},{names.index(column)}"
 
 
 def _facts(trial: Trial) -> Iterator[str]:

@@ -43,7 +43,7 @@ def _plain(text: str, limit: int = 60) -> str:
 
 def run_charts(run: Run) -> dict[str, Chart]:
     """The charts "agreement" and "latency", each only if the run has data for it."""
-    agreement = _scores(run) if run.decision.shape == "scale" else _curves(run)
+    agreement = _scores(run) if run.decision.shape.points else _curves(run)
     found = {"agreement": agreement, "latency": _latency(run)}
     return {name: chart for name, chart in found.items() if chart}
 
@@ -104,7 +104,7 @@ def _hover(texts: list[str]) -> Chart:
 
 
 def _scores(run: Run) -> Chart | None:
-    low, high = run.decision.points[0], run.decision.points[-1]
+    low, high = run.decision.shape.points[0], run.decision.shape.points[-1]
     step = 0.1 if high - low <= 10 else math.ceil((high - low) / 50)
     pairs: Counter[tuple[float, float]] = Counter()
     for trial in run.trials:

@@ -15,8 +15,8 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from faircall.core.answers import number, shown
 from faircall.core.errors import InputError
+from faircall.core.spelling import number
 from faircall.evaluation.comparison import Comparison
 from faircall.evaluation.run import Run
 from faircall.evaluation.totals import Totals
@@ -176,6 +176,6 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: words.inert(value) if type(value) is str else value,
     )
     environment.globals.update(words=words, findings=findings, tables=tables, compared=compared)
-    environment.globals.update(shown=shown, cascade_lines=cascade_lines, side_by_side=side_by_side)
+    environment.globals.update(cascade_lines=cascade_lines, side_by_side=side_by_side)
     environment.filters.update(embedded=_embedded, number="{:,}".format, along=_along, cell=as_cell)
     return environment

@@ -1,49 +1,15 @@
-"""Deciders that add a step to another: thresholds, patterns, follow-ups and graded arguments."""
+"""Second decisions on an observed reply: is it a follow-up question, and are its arguments good."""
 
-import re
-import time
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from faircall.backends.backend import Decider
 from faircall.core.case import Case
-from faircall.core.definition import Definition
 from faircall.core.errors import DecisionError
-from faircall.core.messages import Message, Usage
+from faircall.core.messages import Message
 from faircall.core.verdict import Verdict
-from faircall.shapes.asking import transcript
-from faircall.shapes.probabilities import apply_thresholds
-
-
-@dataclass
-class Thresholded:
-    definition: Definition
-    inner: Decider
-
-    async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        return apply_thresholds(self.definition, await self.inner(case, repeat))
-
-
-class Patterned:
-    """Raises the flags whose pattern occurs in an input. `inner` decides the others, if any."""
-
-    def __init__(self, definition: Definition, inner: Decider | None) -> None:
-        self._patterns = {name: re.compile(text) for name, text in definition.patterns.items()}
-        self._inner = inner
-
-    async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
-        started = time.perf_counter()
-        found = {
-            name
-            for name, pattern in self._patterns.items()
-            if any(pattern.search(text) for text in case.inputs.values())
-        }
-        verdict = Verdict(usage=Usage(cost=0.0), latency=time.perf_counter() - started)
-        if self._inner:
-            verdict = await self._inner(case, repeat)
-        labels = found | (set(verdict.labels) - set(self._patterns))
-        return replace(verdict, labels=tuple(sorted(labels)))
+from faircall.shapes.prompt import transcript
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Watch a model do its normal job. The request adds no wording and forces nothing."""
+"""Watch a model do its normal job with tools, none of which is run."""
 
 import re
 from typing import Any
@@ -10,7 +10,7 @@ from faircall.core.definition import ASK, Definition
 from faircall.core.errors import DecisionError, excerpt
 from faircall.core.messages import Message, Reply, Request, Tool, ToolCall
 from faircall.core.verdict import Verdict
-from faircall.shapes.reading import without_thinking
+from faircall.shapes.prompt import Prompt, without_thinking
 
 # Tool definitions in the wild use Python's names for types, which providers reject.
 _TYPES = {
@@ -28,12 +28,14 @@ _SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
 _SCHEMA_PARTS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
 
 
-class Observation:
-    """Everything about an observed request that is the same for every case."""
+class Observation(Prompt):
+    """The request adds no wording and forces nothing. The verdict is what the model called."""
 
-    def __init__(self, definition: Definition) -> None:
-        self.definition = definition
-        self._tools = _acceptable_tools(definition.tools)
+    observed = True
+
+    def __init__(self, definition: Definition, words: tuple[str, ...] = ()) -> None:
+        super().__init__(definition)
+        self._tools = _acceptable_tools(self.shape.tools)
         self._examples = tuple(
             _renamed(message)
             for example in definition.examples
@@ -49,7 +51,7 @@ class Observation:
         )
 
     def read(self, case: Case, reply: Reply) -> Verdict:
-        offered = self.definition.tools if case.tools is None else case.tools
+        offered = self.shape.tools if case.tools is None else case.tools
         names = {_safe_name(tool.name): tool.name for tool in offered}
         calls = tuple(replace(c, name=names.get(c.name, c.name)) for c in reply.tool_calls)
         text = without_thinking(reply.text)
@@ -61,10 +63,10 @@ class Observation:
 
 def _example_turns(definition: Definition, example: Case) -> list[Message]:
     assert isinstance(example.expected, tuple)
-    tools = {tool.name: tool for tool in example.tools or definition.tools}
+    tools = {tool.name: tool for tool in example.tools or definition.shape.tools}
     calls = tuple(
         ToolCall(name, example.metadata.get("arguments") or _plain_arguments(tools[name], example))
-        for name in definition.fired(example.expected)
+        for name in definition.shape.fired(example.expected)
     )
     stock = "Could you tell me a little more?" if example.expected == (ASK,) else "I know this one."
     reply = "" if calls else str(example.metadata.get("reply") or stock)
