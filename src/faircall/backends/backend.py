@@ -75,7 +75,8 @@ class Backend(Protocol):
     remote: bool = True
     """Whether text leaves this process for another party. If so, `mine` masks it first."""
     cacheable: bool = False
-    """Whether a verdict may be stored, and reused for the same definition and case."""
+    """Whether a verdict may be stored, and reused for the same definition and case. This needs
+    a backend that is given by name."""
     trainable: bool = False
     """Whether it learns from labelled cases. A cascade puts no classifier before such a one."""
     concurrency: int = 32
@@ -116,7 +117,9 @@ class Direct:
 
     async def __call__(self, case: Case, repeat: int = 0) -> Verdict:
         services = self.services
-        cache, key = services.cache if self.backend.cacheable else None, ""
+        # Only a name says which model an instance is, as its state is in no definition.
+        cacheable = self.backend.cacheable and self.definition.implementation is None
+        cache, key = services.cache if cacheable else None, ""
         if cache is not None:
             key = content_hash((self.definition.hash, case.fingerprint, repeat))
             if (known := cache.get(key)) is not None:
