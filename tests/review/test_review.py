@@ -39,16 +39,16 @@ def test_the_queue_starts_with_the_most_useful(provider, cli):
         case("agreed", "bug"),
         case("new"),
         case("wobbly", "bug"),
-        case("twin-1", "bug", input="twin"),
+        case("other-1", "bug", input="other"),
         case("disputed", "billing"),
-        case("twin-2", "other", input="twin"),
+        case("other-2", "other", input="other"),
     )
     cli("eval", definition, "--repeat", 3)
     with reviewing(definition) as client:
         cases = queue(client)
-    order = ["twin-1", "twin-2", "disputed", "wobbly", "new", "agreed", "settled"]
+    order = ["other-1", "other-2", "disputed", "wobbly", "new", "agreed", "settled"]
     assert [each["id"] for each in cases] == order
-    assert cases[0]["twins"] == ["other"]
+    assert cases[0]["conflicts"] == ["other"]
     assert cases[3]["model"]["votes"] == [["bug", 2], ["other", 1]]
 
 

@@ -25,7 +25,7 @@ def read_context(value: Any) -> tuple[Message, ...]:
         if before:
             raise InputError(f'is not a conversation: "{excerpt(before, 40)}". {_REMEDY}')
         turns = zip(parts[::2], parts[1::2], strict=True)
-        value = [{"role": speaker, "content": said.strip()} for speaker, said in turns]
+        value = [{"role": speaker, "content": text.strip()} for speaker, text in turns]
     return tuple(turn if isinstance(turn, Message) else _turn(turn) for turn in value)
 
 

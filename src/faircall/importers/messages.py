@@ -54,8 +54,8 @@ def text_of(part: Any) -> Any:
     """What a content part says; None if it is not a text part."""
     if not isinstance(part, dict):
         return part
-    said = first(part, "text", "content", "refusal")
-    return (first(said, "value") or said) if part.get("type") in (*_TEXTS, None) else None
+    text = first(part, "text", "content", "refusal")
+    return (first(text, "value") or text) if part.get("type") in (*_TEXTS, None) else None
 
 
 def read_call(call: Any, arguments: tuple[str, ...] = _ARGUMENTS) -> Call:

@@ -65,9 +65,9 @@ def truth_in(record: Mapping[str, Any], key: str) -> bool | None:
     """The boolean in the field `key`; None if it is absent or empty."""
     if (name := field_name(record, key)) is None or record[name] in (None, ""):
         return None
-    if (said := truth(record[name])) is None:
+    if (found := truth(record[name])) is None:
         raise InputError(f'"{name}" is "{record[name]}". Use true or false.')
-    return said
+    return found
 
 
 def truth_like(value: bool, like: Any) -> Any:

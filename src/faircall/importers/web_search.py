@@ -229,22 +229,22 @@ def _context_cell(case: Case) -> str:
 def logged_call(record: dict[str, Any]) -> Chat:
     """One record of `live_test_cases.json`: a call, and the turns that led to it."""
     chat = Chat(is_call=True, id=first(record, "chat_id"))
-    said = record[MESSAGE]
-    if not isinstance(said, str) or not said.strip():
+    text = record[MESSAGE]
+    if not isinstance(text, str) or not text.strip():
         raise InputError(f'"{MESSAGE}" has no text')
     for event in objects(embedded(record.get(CONTEXT))):
         if (role := _ROLES.get(str(event.get("event_type")).upper())) in ("user", "assistant"):
             since = len(chat.messages)
-            chat.say(role, str(event.get("message_text") or ""))
-            chat.stamp(since, event.get("event_timestamp"))
+            chat.add_text(role, str(event.get("message_text") or ""))
+            chat.set_time(since, event.get("event_timestamp"))
     latest = max(chat.times.values(), default=None)
-    if chat.messages[-1:] != [Message("user", said)]:
-        chat.say("user", said)
+    if chat.messages[-1:] != [Message("user", text)]:
+        chat.add_text("user", text)
     if call := record.get(CALL):
         since = len(chat.messages)
         chat.add({"role": "function_call", "content": call}, "assistant")
-        chat.stamp(since, first(record, "function_call_timestamp", "event_timestamp"))
+        chat.set_time(since, first(record, "function_call_timestamp", "event_timestamp"))
     chat.time = when(first(record, *TIMES, "event_timestamp")) or latest
     chat.model = first(record, "model")
-    chat.keep(record, ("chat_id", MESSAGE, CONTEXT, CALL, "model", *TIMES))
+    chat.add_fields(record, ("chat_id", MESSAGE, CONTEXT, CALL, "model", *TIMES))
     return chat

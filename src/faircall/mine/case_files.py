@@ -34,9 +34,9 @@ def earlier_cases(path: Path, test: Definition) -> Iterator[Case]:
         return
     try:
         for case in CaseFile(test, path):
-            said = str(case.metadata.get("ranker_said") or ASK).partition(" or ")[0]
-            if said not in (*test.labels, ASK, ANSWER):
-                raise InputError(f"{path} was mined for the tool {said}.")
+            predicted = str(case.metadata.get("ranker_said") or ASK).partition(" or ")[0]
+            if predicted not in (*test.labels, ASK, ANSWER):
+                raise InputError(f"{path} was mined for the tool {predicted}.")
             yield replace(case, metadata=_own_names(case.metadata))
     except InputError as error:
         raise InputError(

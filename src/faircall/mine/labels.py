@@ -21,8 +21,11 @@ def by_person(case: Case) -> bool:
     """Also true of a model's label that was then edited, with `labelled_by` left as it was."""
     if case.expected is None:
         return case.metadata.get(LABELLED_BY) == PERSON
-    said = case.metadata.get("ranker_said")
-    return not _names_model(case) or said not in (None, label_words(case.expected, case.also_ok))
+    predicted = case.metadata.get("ranker_said")
+    return not _names_model(case) or predicted not in (
+        None,
+        label_words(case.expected, case.also_ok),
+    )
 
 
 def updated(old: Case, new: Case) -> Case:

@@ -96,8 +96,10 @@ def ranked(case: Case, trial: Trial, ranker: Definition, tool: str) -> Case:
         return replace(case, metadata={"rank_error": trial.error.message} | case.metadata)
     assert verdict.score is not None
     extras = dict(verdict.extras)
-    said = [extras.pop(name) for name in _CALL_EXTRAS if name in extras]
-    call = said[0] if said else 2 * verdict.score > ranker.shape.points[0] + ranker.shape.points[-1]
+    found = [extras.pop(name) for name in _CALL_EXTRAS if name in extras]
+    call = (
+        found[0] if found else 2 * verdict.score > ranker.shape.points[0] + ranker.shape.points[-1]
+    )
     ask = extras.pop(web_search.FOLLOW_UP, False)
     expected = (tool if call else ASK if ask else ANSWER,)
     also_ok: tuple[Answer, ...] = ((ASK,),) if call and ask else ()

@@ -8,7 +8,7 @@ Probe = Callable[[], Coroutine[Any, Any, object]]
 """Returns once the server has responded in any way."""
 
 QUIET = 15.0
-_PATIENCE = 10.0
+_PROBE_TIMEOUT = 10.0
 
 
 class HealthCheck:
@@ -36,7 +36,7 @@ class HealthCheck:
     async def _answers(self, probe: Probe) -> bool:
         began = self._loop.time()
         try:
-            await asyncio.wait_for(probe(), _PATIENCE)
+            await asyncio.wait_for(probe(), _PROBE_TIMEOUT)
         except TimeoutError:
             return self._alive >= began
         self.heard()

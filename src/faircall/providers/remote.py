@@ -40,9 +40,9 @@ class RemoteModel:
 
     def through(self, transport: Transport, probe: Probe | None = None) -> Self:
         """The same model, with the same rate limit, on another transport."""
-        twin = copy.copy(self)
-        twin._transport, twin._probe = transport, probe
-        return twin
+        clone = copy.copy(self)
+        clone._transport, clone._probe = transport, probe
+        return clone
 
     async def _probe_server(self) -> None:
         await connections.probe(self.endpoint.url + "/models", self.endpoint.headers, self.proxy)

@@ -70,12 +70,12 @@ def _behind(run: Run, gate: Gate) -> list[Trial]:
 
 def _line(definition: Definition, trial: Trial, metric: str) -> str:
     case, verdict = trial.case, trial.verdict
-    said = f"got {result(definition, trial)}"
+    outcome = f"got {result(definition, trial)}"
     if case.expected is not None:
-        said = f"expected {definition.shape.shown(case.expected)}, {said}"
+        outcome = f"expected {definition.shape.shown(case.expected)}, {outcome}"
     amount = _AMOUNTS[metric](verdict) if verdict is not None and metric in _AMOUNTS else None
     if amount is not None:
-        said += f" ({amount:.4g})"
+        outcome += f" ({amount:.4g})"
     why = verdict.reason if verdict is not None else trial.error and trial.error.message
-    text = f'  {excerpt(case.id)}  {said}: "{excerpt(case.text, 100)}"'
+    text = f'  {excerpt(case.id)}  {outcome}: "{excerpt(case.text, 100)}"'
     return f"{text}\n      {excerpt(why, 160)}" if why else text

@@ -87,8 +87,8 @@ export function drawQueue(view, about, go) {
 export function drawCase(item, about) {
   const [title, tone, because] = WHY[item.group];
   Object.assign($("why"), { textContent: title, className: `pill ${tone}` });
-  $("because").textContent = item.twins.length
-    ? `The same text is also labelled ${item.twins.join("; ")}.`
+  $("because").textContent = item.conflicts.length
+    ? `The same text is also labelled ${item.conflicts.join("; ")}.`
     : because;
   const turns = item.context.map((turn) => {
     const said = make("div", "", turn.content && prose(turn.content), ...turn.calls.map(call));

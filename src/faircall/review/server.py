@@ -88,8 +88,8 @@ def _application(session: Session, secret: str) -> web.Application:
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if refusal := _refusal(request, secret):
-            response: web.StreamResponse = _json({"error": refusal}, 403)
+        if problem := _why_forbidden(request, secret):
+            response: web.StreamResponse = _json({"error": problem}, 403)
         else:
             response = await handler(request)
         response.headers.update(_HEADERS)
@@ -110,7 +110,7 @@ def _application(session: Session, secret: str) -> web.Application:
     return application
 
 
-def _refusal(request: web.Request, secret: str) -> str | None:
+def _why_forbidden(request: web.Request, secret: str) -> str | None:
     # Another site can point a name of its own at this machine, but cannot send these names.
     host = request.headers.get("Host", "")
     if host.partition(":")[0] not in ("127.0.0.1", "localhost"):

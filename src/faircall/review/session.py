@@ -1,4 +1,4 @@
-"""One sitting of review: the file, the queue and the changes made so far."""
+"""A review session: the file, the queue and the changes made so far."""
 
 import threading
 from collections import Counter
@@ -14,7 +14,7 @@ from faircall.datasets.cases import CaseFile, load_cases
 from faircall.datasets.editing import CaseEditor, FileChanged
 from faircall.review.queue import GROUPS, ranked
 from faircall.review.verdicts import Verdicts
-from faircall.review.views import case_view, glimpse, version
+from faircall.review.views import case_view, preview, version
 
 _NEARBY = 7
 
@@ -39,7 +39,7 @@ class Session:
         self._group: dict[str, str] = {}
         # The id of each label given, and None for each note, in the order of the changes.
         self._changes: list[str | None] = []
-        self._line_up()
+        self._build_queue()
 
     def _open(self) -> CaseEditor:
         file = load_cases(self.definition, *self._source)
@@ -49,7 +49,7 @@ class Session:
             raise InputError(f"{file.path} has no cases. Add some, or see `faircall mine`.")
         return editor
 
-    def _line_up(self) -> None:
+    def _build_queue(self) -> None:
         cases = self._editor.cases
         fresh = ranked(self.definition, cases, self.verdicts)
         groups = {name: group for name, group in self._group.items() if name in fresh}
@@ -63,10 +63,10 @@ class Session:
         for row, case in enumerate(cases):
             self._rows_by_text.setdefault(case.fingerprint, []).append(row)
 
-    def _catch_up(self) -> None:
+    def _reload_if_stale(self) -> None:
         if self._editor.is_stale:
             self._editor = self._open()
-            self._line_up()
+            self._build_queue()
 
     def _case(self, name: str) -> Case:
         return self._editor.cases[self._row[name]]
@@ -93,7 +93,7 @@ class Session:
     def view(self, at: int, near: str | None = None) -> dict[str, Any]:
         """The case `at` places after the one named `near`, or after the start of the queue."""
         with self._lock:
-            self._catch_up()
+            self._reload_if_stale()
             at = max(0, min(at + self._place.get(near or "", 0), len(self.queue)))
             done = {name for name in self._changes if name in self._group}
             done_in = Counter(self._group[name] for name in done if name is not None)
@@ -105,7 +105,7 @@ class Session:
                     start += size
             first = max(0, min(at - 2, len(self.queue) - _NEARBY))
             nearby = [
-                {"at": place, "text": glimpse(self._case(name)), "done": name in done}
+                {"at": place, "text": preview(self._case(name)), "done": name in done}
                 for place, name in enumerate(self.queue[first : first + _NEARBY], first)
             ]
             return {
@@ -142,7 +142,7 @@ class Session:
 
     def _edit(self, name: str, seen: str, change: Callable[[int], None], done: str | None) -> None:
         with self._lock:
-            self._catch_up()
+            self._reload_if_stale()
             if name not in self._row or version(self._case(name)) != seen:
                 raise FileChanged(
                     f"This case was changed in {self.path.name} meanwhile. Look at it again."
@@ -154,7 +154,7 @@ class Session:
     def undo(self) -> str:
         """Take back the last change, and give its case's id."""
         with self._lock:
-            self._catch_up()
+            self._reload_if_stale()
             if self._changes and not self._editor.undoable:
                 raise FileChanged(
                     f"{self.path.name} was changed by something else, so earlier changes can no "
@@ -165,7 +165,7 @@ class Session:
             return self._editor.cases[row].id
 
     def figures(self) -> dict[str, Any]:
-        """The figures now, and as they were when this sitting began."""
+        """The figures now, and as they were when this session began."""
         with self._lock:
             cases = list(self._editor.cases)
         first = self._first_figures

@@ -20,14 +20,14 @@ def version(case: Case) -> str:
     return content_hash((case.fingerprint, case.expected, case.also_ok, field_of(case, NOTE)))
 
 
-def glimpse(case: Case) -> str:
+def preview(case: Case) -> str:
     return excerpt(" · ".join(case.inputs.values()))
 
 
 def case_view(
-    definition: Definition, case: Case, trials: Sequence[Trial], twins: Sequence[Case]
+    definition: Definition, case: Case, trials: Sequence[Trial], duplicates: Sequence[Case]
 ) -> dict[str, Any]:
-    """`twins` are the other cases with the same text."""
+    """`duplicates` are the other cases with the same text."""
     details = {"split": case.assigned_split, "group": case.group, **case.metadata}
     return {
         "id": case.id,
@@ -47,11 +47,11 @@ def case_view(
             for name, value in details.items()
             if value not in (None, "") and column_key(name) not in (NOTE, LABELLED_BY)
         ],
-        "twins": list(
+        "conflicts": list(
             dict.fromkeys(
-                definition.shape.shown(twin.expected)
-                for twin in twins
-                if twin.expected not in (None, case.expected)
+                definition.shape.shown(other.expected)
+                for other in duplicates
+                if other.expected not in (None, case.expected)
             )
         ),
         "options": [

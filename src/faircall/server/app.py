@@ -1,4 +1,4 @@
-"""Put the server together, and run it."""
+"""Build the aiohttp application, and run it."""
 
 import asyncio
 import signal
@@ -20,14 +20,14 @@ from faircall.server.middleware import TOKEN_VARIABLE, Admission, is_loopback
 from faircall.server.openapi import document
 from faircall.server.proxy import Proxy
 from faircall.server.records import Records
-from faircall.server.replies import Refusal, Result, json_body, json_reply
+from faircall.server.replies import HttpError, Result, json_body, json_reply
 from faircall.server.texts import TRUSTABLE
 from faircall.server.upstream import Upstream
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Setup:
-    """What `faircall serve` is told. The proxy's guards are offered as checks too."""
+    """The options of `faircall serve`. The proxy's guards are offered as checks too."""
 
     checks: Sequence[Decision] = ()
     inputs: Sequence[Decision] = ()
@@ -84,7 +84,7 @@ def application(setup: Setup) -> web.Application:
     async def check(request: web.Request) -> web.Response:
         if (name := request.match_info["name"]) not in guards:
             problem = f'There is no guard "{excerpt(name)}". Use {listing(guards)}.'
-            raise Refusal(404, "no_guard", problem)
+            raise HttpError(404, "no_guard", problem)
         inputs = await json_body(request)
         return json_reply(Result.of(await guards[name].acheck(None, **inputs)))
 

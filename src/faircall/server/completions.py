@@ -13,7 +13,7 @@ from faircall.server.upstream import bad_upstream
 ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
 
 
-class Said(Struct, omit_defaults=True):
+class ChatMessage(Struct, omit_defaults=True):
     """A message, or a stream's addition to one."""
 
     content: str | None = None
@@ -27,8 +27,8 @@ class Said(Struct, omit_defaults=True):
 
 class Choice(Struct):
     index: int = 0
-    message: Said | None = None
-    delta: Said | None = None
+    message: ChatMessage | None = None
+    delta: ChatMessage | None = None
     finish_reason: str | None = None
 
     @property
@@ -60,7 +60,7 @@ class Completion(Struct, omit_defaults=True):
         usage = dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens"), 0)
         return cls([], f"chatcmpl-{token_hex(12)}", int(time.time()), model, usage=usage)
 
-    def holding(self, choices: list[dict[str, Any]], *, chunk: bool) -> dict[str, Any]:
+    def with_choices(self, choices: list[dict[str, Any]], *, chunk: bool) -> dict[str, Any]:
         """This completion as JSON, with `choices` in place of its own."""
         head: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, choices=[]))
         if chunk and choices:
@@ -69,14 +69,16 @@ class Completion(Struct, omit_defaults=True):
         return head | {"object": kind, "choices": choices}
 
 
-def choice(index: int, said: dict[str, Any], ending: str | None, *, chunk: bool) -> dict[str, Any]:
+def choice(
+    index: int, message: dict[str, Any], ending: str | None, *, chunk: bool
+) -> dict[str, Any]:
     if not chunk:
-        said = {"role": "assistant", "content": None} | said
+        message = {"role": "assistant", "content": None} | message
     key = "delta" if chunk else "message"
-    return {"index": index, key: said, "logprobs": None, "finish_reason": ending}
+    return {"index": index, key: message, "logprobs": None, "finish_reason": ending}
 
 
 def blocked(index: int, check: Check, *, chunk: bool, lead: str = "") -> dict[str, Any]:
-    said = {"content": f"{lead}{check.message}"}
+    message = {"content": f"{lead}{check.message}"}
     why = {"status": check.status, "triggered": check.triggered}
-    return choice(index, said, "content_filter", chunk=chunk) | {"faircall": why}
+    return choice(index, message, "content_filter", chunk=chunk) | {"faircall": why}

@@ -1,4 +1,4 @@
-"""Who may come in, and how many at once."""
+"""Authenticate requests and limit how many run at once."""
 
 import asyncio
 import hmac
@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from faircall.core.errors import InputError
-from faircall.server.replies import Refusal, json_reply
+from faircall.server.replies import HttpError, json_reply
 
 TOKEN_VARIABLE = "FAIRCALL_TOKEN"
 _LONGEST_QUEUE = 2.0
@@ -23,8 +23,8 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _overloaded() -> Refusal:
-    return Refusal(503, "overloaded", "Too many requests are in flight. Try again shortly.")
+def _overloaded() -> HttpError:
+    return HttpError(503, "overloaded", "Too many requests are in flight. Try again shortly.")
 
 
 @dataclass(repr=False)
@@ -35,29 +35,29 @@ class Admission:
     in_flight: int = 0
 
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Run `handler` if the request may come in. Every refusal becomes a JSON error."""
+        """Run `handler` if the request is authorised and within the limits. Every rejection becomes a JSON error."""
         try:
             if request.path != "/health":
-                self._identify(request)
+                self._authenticate(request)
             if request.method != "POST":
                 return await handler(request)
-            return await self._counted(request, handler)
-        except Refusal as raised:
-            refusal = raised
+            return await self._limited(request, handler)
+        except HttpError as raised:
+            failure = raised
         except InputError as error:
-            refusal = Refusal(400, "bad_input", str(error))
+            failure = HttpError(400, "bad_input", str(error))
         except web.HTTPRequestEntityTooLarge:
-            refusal = self._too_large()
+            failure = self._too_large()
         except web.HTTPClientError as error:
-            refusal = Refusal(error.status, "no_route", f"{error.reason}. See /openapi.json.")
-        return json_reply(refusal.body, refusal.status, refusal.headers)
+            failure = HttpError(error.status, "no_route", f"{error.reason}. See /openapi.json.")
+        return json_reply(failure.body, failure.status, failure.headers)
 
-    def _identify(self, request: web.Request) -> None:
+    def _authenticate(self, request: web.Request) -> None:
         if self.token:
             scheme, _, sent = request.headers.get("Authorization", "").partition(" ")
             right = hmac.compare_digest(sent.strip().encode(errors="replace"), self.token.encode())
             if scheme.lower() != "bearer" or not right:
-                raise Refusal(401, "bad_token", f"Send {TOKEN_VARIABLE} as a bearer token.")
+                raise HttpError(401, "bad_token", f"Send {TOKEN_VARIABLE} as a bearer token.")
             return
         # A web page can reach loopback through its visitor's browser: directly, which shows in
         # Origin, or by pointing its own name here, which shows in Host.
@@ -65,9 +65,9 @@ class Admission:
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if "Origin" in request.headers or not is_loopback(name):
             problem = f"Web pages and other hosts are refused unless {TOKEN_VARIABLE} is set."
-            raise Refusal(403, "not_local", problem)
+            raise HttpError(403, "not_local", problem)
 
-    async def _counted(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _limited(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if (request.content_length or 0) > self.largest_body:
             raise self._too_large()
         if self.in_flight >= self.most_in_flight:
@@ -83,6 +83,6 @@ class Admission:
         finally:
             self.in_flight -= 1
 
-    def _too_large(self) -> Refusal:
+    def _too_large(self) -> HttpError:
         problem = f"The body is over the limit of {self.largest_body:,} bytes (--max-body)."
-        return Refusal(413, "too_large", problem)
+        return HttpError(413, "too_large", problem)

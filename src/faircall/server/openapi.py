@@ -16,7 +16,7 @@ _ERROR = {
     "type": "object",
     "properties": {"error": {"type": "object", "properties": {"message": _TEXT, "code": _TEXT}}},
 }
-_REFUSALS = {
+_ERRORS = {
     "400": "The request is wrong, or holds something that cannot be checked.",
     "401": "The bearer token is missing or wrong.",
     "403": "The request came from a web page or another host, and no token is set.",
@@ -70,6 +70,6 @@ def _post(summary: str, takes: dict[str, Any], gives: dict[str, Any]) -> dict[st
 
     error = content({"$ref": "#/components/schemas/Error"})
     responses = {"200": {"description": "The result, whether allowed or not.", **content(gives)}}
-    responses |= {code: {"description": meaning, **error} for code, meaning in _REFUSALS.items()}
+    responses |= {code: {"description": meaning, **error} for code, meaning in _ERRORS.items()}
     body = {"required": True, **content(takes)}
     return {"post": {"summary": summary, "requestBody": body, "responses": responses}}

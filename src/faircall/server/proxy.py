@@ -13,10 +13,10 @@ from faircall.guard.holdback import Unit
 from faircall.server import texts
 from faircall.server.completions import Choice, Completion, blocked, choice
 from faircall.server.events import DONE, event
+from faircall.server.guards import InputGuard, OutputGuard
 from faircall.server.relay import relayed
-from faircall.server.replies import Refusal, json_body, json_reply
-from faircall.server.screens import ReplyScreen, RequestScreen
-from faircall.server.upstream import Upstream, arriving, bad_upstream, whole
+from faircall.server.replies import HttpError, json_body, json_reply
+from faircall.server.upstream import Upstream, bad_upstream, chunks, read_body
 
 _MOST_CHOICES = 128
 _STREAM_HEADERS = {
@@ -38,66 +38,70 @@ class Proxy:
         hold: int,
     ) -> None:
         self._upstream, self._after, self._unit, self._hold = upstream, after, unit, hold
-        self._before = RequestScreen(before, trusted) if before else None
-        self._screen("")  # An output guard that cannot work is refused now, not at each request.
+        self._before = InputGuard(before, trusted) if before else None
+        self._guard("")  # An output guard that cannot work is refused now, not at each request.
 
-    def _screen(self, question: str) -> ReplyScreen | None:
+    def _guard(self, question: str) -> OutputGuard | None:
         if self._after is None:
             return None
-        screen = ReplyScreen(self._after, self._after.answering(question), self._unit, self._hold)
-        screen.holdback()
-        return screen
+        guard = OutputGuard(self._after, self._after.answering(question), self._unit, self._hold)
+        guard.holdback()
+        return guard
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         body = await json_body(request)
-        streams, count = _form(body)
-        if screen := self._screen(texts.question_of(body)):
+        streams, count = _stream_and_count(body)
+        if guard := self._guard(texts.question_of(body)):
             texts.refuse_uncheckable_output(body)
         if self._before and not (check := await self._before.check(body)).allowed:
             head = Completion.unsent(str(body.get("model", "")))
             if streams:
-                return await _send(request, _events(_turned_away(head, check, count)))
+                return await _send(request, _events(_blocked_stream(head, check, count)))
             choices = [blocked(index, check, chunk=False) for index in range(count)]
-            return json_reply(head.holding(choices, chunk=False))
-        async with self._upstream.reply_to(body, screen.allows if screen else None) as reply:
+            return json_reply(head.with_choices(choices, chunk=False))
+        async with self._upstream.reply_to(body, guard.allows if guard else None) as reply:
             if streams:
-                source = arriving(reply)
+                source = chunks(reply)
                 return await _send(
-                    request, _events(relayed(source, screen, count)) if screen else source
+                    request, _events(relayed(source, guard, count)) if guard else source
                 )
-            data = await whole(reply)
-        if screen is None:
+            data = await read_body(reply)
+        if guard is None:
             return web.Response(body=data, content_type="application/json")
         completion = Completion.read(data)
         if not 0 < len(completion.choices) <= count:
             raise bad_upstream("sent the wrong number of choices")
-        choices = await together(_screened(each, screen) for each in completion.choices)
-        return json_reply(completion.holding(choices, chunk=False))
+        choices = await together(_checked_choice(each, guard) for each in completion.choices)
+        return json_reply(completion.with_choices(choices, chunk=False))
 
 
-def _form(body: dict[str, Any]) -> tuple[bool, int]:
+def _stream_and_count(body: dict[str, Any]) -> tuple[bool, int]:
     """Whether the reply streams, and how many choices it has."""
     streams, count = body.get("stream"), 1 if body.get("n") is None else body["n"]
     if not isinstance(streams, bool | None):
-        raise Refusal(400, "bad_input", '"stream" must be true or false.')
+        raise HttpError(400, "bad_input", '"stream" must be true or false.')
     if type(count) is not int or not 0 < count <= _MOST_CHOICES:
-        raise Refusal(400, "bad_input", f'"n" must be a whole number from 1 to {_MOST_CHOICES}.')
+        raise HttpError(400, "bad_input", f'"n" must be a whole number from 1 to {_MOST_CHOICES}.')
     return bool(streams), count
 
 
-async def _screened(given: Choice, screen: ReplyScreen) -> dict[str, Any]:
+async def _checked_choice(given: Choice, guard: OutputGuard) -> dict[str, Any]:
     if given.message is None:
         raise bad_upstream("sent a choice without a message")
-    said = msgspec.to_builtins(given.message)
-    if not (check := await screen.check(said)).allowed:
+    message = msgspec.to_builtins(given.message)
+    if not (check := await guard.check(message)).allowed:
         return blocked(given.index, check, chunk=False)
-    return choice(given.index, said, given.ending, chunk=False)
+    return choice(given.index, message, given.ending, chunk=False)
 
 
-async def _turned_away(head: Completion, check: Check, count: int) -> AsyncIterator[dict[str, Any]]:
+async def _blocked_stream(
+    head: Completion, check: Check, count: int
+) -> AsyncIterator[dict[str, Any]]:
     for index in range(count):
-        yield head.holding([choice(index, {"role": "assistant"}, None, chunk=True)], chunk=True)
-        yield head.holding([blocked(index, check, chunk=True)], chunk=True)
+        yield head.with_choices(
+            [choice(index, {"role": "assistant"}, None, chunk=True)], chunk=True
+        )
+        yield head.with_choices([blocked(index, check, chunk=True)], chunk=True)
 
 
 async def _events(values: AsyncIterator[dict[str, Any]]) -> AsyncIterator[bytes]:
@@ -113,8 +117,8 @@ async def _send(request: web.Request, events: AsyncIterator[bytes]) -> web.Strea
         try:
             async for data in events:
                 await response.write(data)
-        except Refusal as refusal:
+        except HttpError as failure:
             # The status has gone. OpenAI's clients raise an error for an event of this form.
-            await response.write(event(refusal.body))
+            await response.write(event(failure.body))
         await response.write_eof()
     return response

@@ -10,7 +10,7 @@ from faircall.guard import Blocked
 from faircall.guard.check import require_allowed
 from faircall.server.completions import Choice, Completion, blocked, choice
 from faircall.server.events import DONE, EventReader
-from faircall.server.screens import ReplyScreen
+from faircall.server.guards import OutputGuard
 from faircall.server.texts import looks_like_json
 from faircall.server.upstream import bad_upstream
 
@@ -20,9 +20,9 @@ _OPENING = len("```json")
 class _ChoiceStream:
     """One choice of a stream."""
 
-    def __init__(self, index: int, screen: ReplyScreen) -> None:
-        self._index, self._screen = index, screen
-        self._held = screen.holdback()
+    def __init__(self, index: int, guard: OutputGuard) -> None:
+        self._index, self._guard = index, guard
+        self._held = guard.holdback()
         self._flowing = self._started = self._has_shown = self.closed = False
         self._ending: str | None = None
         self._opening = ""
@@ -33,14 +33,14 @@ class _ChoiceStream:
     def add(self, step: Choice) -> None:
         if self._ending or self.closed:
             return
-        said = msgspec.to_builtins(step.delta) or {}
-        self._add_content(said.pop("content", ""))
-        self._annotations += said.pop("annotations", [])
-        for position, call in enumerate(said.pop("tool_calls", [])):
+        message = msgspec.to_builtins(step.delta) or {}
+        self._add_content(message.pop("content", ""))
+        self._annotations += message.pop("annotations", [])
+        for position, call in enumerate(message.pop("tool_calls", [])):
             if not isinstance(index := call.pop("index", position), int):
                 raise bad_upstream("sent a tool call without a number")
             self._keep(("tool_calls", index), call)
-        self._keep((), said)
+        self._keep((), message)
         self._ending = step.ending if step.finish_reason else None
 
     def _add_content(self, text: str) -> None:
@@ -65,16 +65,16 @@ class _ChoiceStream:
                     fragments.append(value)
 
     def _rest(self) -> dict[str, Any]:
-        said: dict[Any, Any] = {"annotations": self._annotations} if self._annotations else {}
+        message: dict[Any, Any] = {"annotations": self._annotations} if self._annotations else {}
         for (*parents, key), fragments in self._kept.items():
-            holder = said
+            holder = message
             for parent in parents:
                 if not isinstance(holder := holder.setdefault(parent, {}), dict):
                     raise bad_upstream("sent a malformed tool call")
             holder[key] = "".join(fragments)
-        if calls := said.get("tool_calls"):
-            said["tool_calls"] = [{"index": index, **call} for index, call in calls.items()]
-        return said
+        if calls := message.get("tool_calls"):
+            message["tool_calls"] = [{"index": index, **call} for index, call in calls.items()]
+        return message
 
     async def advance(self) -> list[dict[str, Any]]:
         """The choices to send for what has been added."""
@@ -84,7 +84,7 @@ class _ChoiceStream:
         self._started, self.closed = True, self._ending is not None
         try:
             rest = self._rest() if self.closed else {}
-            require_allowed(await self._screen.check(rest))
+            require_allowed(await self._guard.check(rest))
             if (self.closed or self._held.due) and (
                 text := await self._held.release(final=self.closed)
             ):
@@ -101,14 +101,14 @@ class _ChoiceStream:
     def cut_short(self) -> bool:
         return self.closed and not self._ending
 
-    def _step(self, said: dict[str, Any], ending: str | None = None) -> dict[str, Any]:
-        return choice(self._index, said, ending, chunk=True)
+    def _step(self, message: dict[str, Any], ending: str | None = None) -> dict[str, Any]:
+        return choice(self._index, message, ending, chunk=True)
 
 
 async def relayed(
-    source: AsyncIterator[bytes], screen: ReplyScreen, count: int
+    source: AsyncIterator[bytes], guard: OutputGuard, count: int
 ) -> AsyncIterator[dict[str, Any]]:
-    """The events to send for a stream of `count` choices. Raises Refusal if it is broken.
+    """The events to send for a stream of `count` choices. Raises HttpError if it is broken.
 
     All that arrives during one check goes into the next, so a slow guard does not fall behind.
     """
@@ -128,16 +128,16 @@ async def relayed(
                 if not 0 <= step.index < count:
                     raise bad_upstream("sent a choice that was not asked for")
                 if step.index not in choices:
-                    choices[step.index] = _ChoiceStream(step.index, screen)
+                    choices[step.index] = _ChoiceStream(step.index, guard)
                 choices[step.index].add(step)
         if head:
             for steps in await together(stream.advance() for stream in choices.values()):
                 for each in steps:
-                    yield head.holding([each], chunk=True)
+                    yield head.with_choices([each], chunk=True)
         # Hanging up stops the model from writing, at a price, what nobody will see.
         if DONE in events or sum(stream.cut_short for stream in choices.values()) == count:
             break
     if not choices or not all(stream.closed for stream in choices.values()):
         raise bad_upstream("ended its stream before the reply was complete")
     if counted:
-        yield counted.holding([], chunk=True)
+        yield counted.with_choices([], chunk=True)

@@ -13,7 +13,7 @@ from faircall.guard import Check
 _TIME_TO_SEND = 30.0
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     """Ends a request with an error status."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -38,11 +38,11 @@ async def json_body(request: web.Request) -> dict[str, Any]:
         body = _decoder.decode(data.decode("utf-8-sig"))
         msgspec.json.encode(body)  # Refuses half a surrogate pair, which nothing later can hold.
     except TimeoutError:
-        raise Refusal(408, "slow_body", "The body did not arrive in time.") from None
+        raise HttpError(408, "slow_body", "The body did not arrive in time.") from None
     except (ValueError, RecursionError, web.RequestPayloadError) as error:
-        raise Refusal(400, "bad_json", f"The body is not JSON in UTF-8: {error}") from None
+        raise HttpError(400, "bad_json", f"The body is not JSON in UTF-8: {error}") from None
     if not isinstance(body, dict):
-        raise Refusal(400, "bad_json", "The body must be a JSON object.")
+        raise HttpError(400, "bad_json", "The body must be a JSON object.")
     return body
 
 

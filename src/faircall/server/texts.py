@@ -9,7 +9,7 @@ from typing import Any
 from faircall.core.errors import excerpt
 from faircall.importers.messages import OPENAI_ROLES, text_of
 from faircall.importers.values import first, objects
-from faircall.server.replies import Refusal
+from faircall.server.replies import HttpError
 
 TRUSTABLE = ("system", "assistant", "tool", "schemas")
 
@@ -27,14 +27,14 @@ _PLAIN_ID = re.compile(r"[\w.:-]{0,80}", re.ASCII)
 _MOST_LAYERS = 6
 
 
-def unchecked(what: str, remedy: str = "Leave it out.") -> Refusal:
-    return Refusal(400, "cannot_check", f"The guards cannot check {what}. {remedy}")
+def unchecked(what: str, remedy: str = "Leave it out.") -> HttpError:
+    return HttpError(400, "cannot_check", f"The guards cannot check {what}. {remedy}")
 
 
 def messages_of(body: dict[str, Any]) -> list[dict[str, Any]]:
     messages = body.get("messages")
     if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise Refusal(400, "bad_input", '"messages" must be a list of objects.')
+        raise HttpError(400, "bad_input", '"messages" must be a list of objects.')
     return messages
 
 
@@ -58,7 +58,7 @@ def request_texts(body: dict[str, Any], trusted: Collection[str]) -> list[str]:
         if role not in trusted:
             texts += message_texts(message)
     for role, run in groupby(
-        filter(_speaks, messages_of(body)), lambda each: OPENAI_ROLES[each["role"]]
+        filter(_has_content, messages_of(body)), lambda each: OPENAI_ROLES[each["role"]]
     ):
         # Servers merge neighbours of one role, so a text can be split between them.
         if role not in (*trusted, "tool") and len(turns := list(run)) > 1:
@@ -66,7 +66,7 @@ def request_texts(body: dict[str, Any], trusted: Collection[str]) -> list[str]:
     return [text for text in dict.fromkeys(texts) if text]
 
 
-def _speaks(message: dict[str, Any]) -> bool:
+def _has_content(message: dict[str, Any]) -> bool:
     content = message.get("content")
     return bool(content.strip() if isinstance(content, str) else content)
 

@@ -11,16 +11,16 @@ from faircall.backends.registry import chat_model
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import InputError, excerpt
 from faircall.providers import connections
-from faircall.server.replies import Refusal
+from faircall.server.replies import HttpError
 
 Allows = Callable[[str], Awaitable[bool]]
 
 _LARGEST_REPLY = 64 * 2**20
-_PATIENCE = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=600)
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=600)
 
 
-def bad_upstream(problem: str) -> Refusal:
-    return Refusal(502, "bad_upstream", f"The model behind the proxy {problem}.")
+def bad_upstream(problem: str) -> HttpError:
+    return HttpError(502, "bad_upstream", f"The model behind the proxy {problem}.")
 
 
 class Upstream:
@@ -44,7 +44,7 @@ class Upstream:
     async def reply_to(
         self, body: dict[str, Any], allows: Allows | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response. Anything else is a Refusal, in words that `allows` has passed."""
+        """A successful response. Anything else is an HttpError, in words that `allows` has passed."""
         client = await connections.session()
         try:
             response = await client.post(
@@ -53,20 +53,22 @@ class Upstream:
                 headers=self._endpoint.headers,
                 proxy=self._proxy,
                 allow_redirects=False,
-                timeout=_PATIENCE,
+                timeout=_TIMEOUT,
             )
         except (aiohttp.ClientError, TimeoutError):
             raise bad_upstream("cannot be reached") from None
         async with response:
             if response.status != 200:
-                raise await self._refusal(response, allows)
+                raise await self._relayed_error(response, allows)
             yield response
 
-    async def _refusal(self, response: aiohttp.ClientResponse, allows: Allows | None) -> Refusal:
+    async def _relayed_error(
+        self, response: aiohttp.ClientResponse, allows: Allows | None
+    ) -> HttpError:
         """Only the message and code go on: some servers attach what the model had written."""
         bare = f"The model behind the proxy gave HTTP {response.status}."
         try:
-            error = msgspec.json.decode(await whole(response))["error"]
+            error = msgspec.json.decode(await read_body(response))["error"]
             message, code = str(error["message"]), str(error.get("code") or "upstream")
         except (ValueError, LookupError, TypeError, RecursionError):
             message, code = bare, "upstream"
@@ -79,13 +81,13 @@ class Upstream:
         # A server that fails to parse its model's reply may quote it. A 429 precedes any reply.
         if allows and message != bare and status != 429 and not await allows(message):
             message = bare
-        refusal = Refusal(status, excerpt(scrub(code)), message)
+        failure = HttpError(status, excerpt(scrub(code)), message)
         if (wait := response.headers.get("Retry-After", "")).isdecimal():
-            refusal.headers = {"Retry-After": wait}
-        return refusal
+            failure.headers = {"Retry-After": wait}
+        return failure
 
 
-async def arriving(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     """Each time, all that has come since the last."""
     size = 0
     try:
@@ -97,5 +99,5 @@ async def arriving(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         raise bad_upstream("broke off") from None
 
 
-async def whole(response: aiohttp.ClientResponse) -> bytes:
-    return b"".join([chunk async for chunk in arriving(response)])
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    return b"".join([chunk async for chunk in chunks(response)])

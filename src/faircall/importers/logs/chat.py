@@ -49,19 +49,19 @@ class Chat:
     def add(self, messages: Any, role: str) -> None:
         """Add a list of messages, a single one, or a bare text spoken by `role`."""
         if isinstance(messages, str):
-            self.say(role, messages)
+            self.add_text(role, messages)
             return
         for message in as_list(messages):
             if not isinstance(message, dict):
                 raise InputError(f"a message is not an object: {excerpt(str(message), 40)}")
             speaker, text = message.get("role"), message.get("content")
             if len(message) == 2 and speaker in ("user", "assistant") and isinstance(text, str):
-                self.say(speaker, text)  # Most of a log. The general path takes twice as long.
+                self.add_text(speaker, text)  # Most of a log. The general path takes twice as long.
                 continue
             since = len(self.messages)
             self._add_parts(*read_message(message, role))
             if len(message) > 2:
-                self.stamp(since, first(message, *TIMES), message.get("model"))
+                self.set_time(since, first(message, *TIMES), message.get("model"))
 
     def add_response(self, response: Any) -> None:
         """Add what a model sent back: an API's whole body, its messages, or its text."""
@@ -89,14 +89,14 @@ class Chat:
             elif isinstance(part, Call):
                 if not part.name:
                     raise InputError("a tool call has no name")
-                self.say(role, joint.join(texts))
+                self.add_text(role, joint.join(texts))
                 texts = []
                 self.call(part.name, part.arguments, part.id)
             elif text := _part_text(part):
                 texts.append(text)
-        self.say(role, joint.join(texts))
+        self.add_text(role, joint.join(texts))
 
-    def say(self, role: Any, text: str) -> None:
+    def add_text(self, role: Any, text: str) -> None:
         if text and not text.isspace():
             self.messages.append(Message(role, text))
 
@@ -128,7 +128,7 @@ class Chat:
         else:
             messages.append(Message("tool", text))
 
-    def stamp(self, since: int, time: Any, model: Any = None) -> None:
+    def set_time(self, since: int, time: Any, model: Any = None) -> None:
         """Give the turns from position `since` on their time and model."""
         at = when(time)
         for index in range(since, len(self.messages)):
@@ -137,7 +137,7 @@ class Chat:
             if isinstance(model, str):
                 self.models[index] = model
 
-    def keep(self, record: Any, used: Collection[str] = (), prefix: str = "") -> None:
+    def add_fields(self, record: Any, used: Collection[str] = (), prefix: str = "") -> None:
         """Keep a record's other fields, flattened, but for credentials and bulky content."""
         if not isinstance(record, dict):
             return
@@ -147,7 +147,7 @@ class Chat:
             if isinstance(value, dict):
                 if prefix.count(".") < _DEEPEST_FIELD:
                     inner = prefix if name == "metadata" and not prefix else f"{prefix}{name}."
-                    self.keep(value, ("metadata",), inner)
+                    self.add_fields(value, ("metadata",), inner)
             elif _is_small(value):
                 self.fields.setdefault(prefix + name, value)
 

@@ -29,7 +29,7 @@ def chatgpt_conversation(record: dict[str, Any]) -> list[Chat]:
             time=when(record.get("create_time")),
             model=first(record, "default_model_slug"),
         )
-        chat.keep({key: record.get(key) for key in ("title", "gizmo_id")})
+        chat.add_fields({key: record.get(key) for key in ("title", "gizmo_id")})
         for node, message in reversed(path.items()):
             if message:
                 _add_node(chat, message)
@@ -61,8 +61,8 @@ def _add_node(chat: Chat, message: dict[str, Any]) -> None:
         # Newer exports may show a search only by its results, on the answer.
         if about.get("search_result_groups") and not _searched(chat):
             chat.call("web_search", {})
-        chat.say(role, text)
-    chat.stamp(since, message.get("create_time"), about.get("model_slug"))
+        chat.add_text(role, text)
+    chat.set_time(since, message.get("create_time"), about.get("model_slug"))
 
 
 def _searched(chat: Chat) -> bool:

@@ -92,10 +92,10 @@ class Reader:
         chat.add_response(response)
         if "input" in request and (key := thread or first(response, "id")):
             self._threads[str(key)] = (chat.id and str(chat.id), chat.messages)
-        chat.keep(record, _USED)
+        chat.add_fields(record, _USED)
         if request is not record:
-            chat.keep(request, _USED)
-        chat.keep({"usage": first(response, "usage")})
+            chat.add_fields(request, _USED)
+        chat.add_fields({"usage": first(response, "usage")})
         return chat
 
     def _resume(self, chat: Chat, request: dict[str, Any]) -> str | None:

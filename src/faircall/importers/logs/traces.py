@@ -58,14 +58,16 @@ def _langfuse_chat(step: dict[str, Any], trace: dict[str, Any], calls: list[Any]
     except InputError:
         # An application's structured output is a reply too.
         del chat.messages[asked:]
-        chat.say("assistant", json.dumps(output, ensure_ascii=False))
+        chat.add_text("assistant", json.dumps(output, ensure_ascii=False))
     for source in (trace, step):
-        chat.keep({name: source.get(name) for name in _LANGFUSE_KEPT})
-        chat.keep(embedded(source.get("metadata")), ("attributes", "resourceAttributes", "scope"))
+        chat.add_fields({name: source.get(name) for name in _LANGFUSE_KEPT})
+        chat.add_fields(
+            embedded(source.get("metadata")), ("attributes", "resourceAttributes", "scope")
+        )
     scores = {
         str(s.get("name")): first(s, "stringValue", "value") for s in objects(trace.get("scores"))
     }
-    chat.keep({"scores": scores})
+    chat.add_fields({"scores": scores})
     return chat
 
 
@@ -107,8 +109,8 @@ def otel_span(span: dict[str, Any]) -> list[Chat]:
     chat.lag = seconds_between(chat.time, when(first(span, "endTimeUnixNano", "end_time")))
     chat.add(given, "user")
     chat.add_response(objects(output)[:1])  # Any others are alternatives to the first.
-    chat.keep(found, _OTEL_USED)
-    chat.keep(
+    chat.add_fields(found, _OTEL_USED)
+    chat.add_fields(
         {"trace_id": first(span, "traceId", "trace_id") or first(span.get("context"), "trace_id")}
     )
     return [chat]

@@ -12,12 +12,12 @@ from faircall.guard.check import combined
 from faircall.guard.holdback import Holdback, Unit
 from faircall.server.texts import message_texts, request_texts, unchecked
 
-_REMEMBERED = 50_000
+_CACHE_SIZE = 50_000
 _MOST_NEW_TEXTS = 2048
 _AT_ONCE = 64
 
 
-class RequestScreen:
+class InputGuard:
     """Remembers a hash of each text that passed: every request repeats the turns before it."""
 
     def __init__(self, guard: Guard, trusted: Collection[str]) -> None:
@@ -38,19 +38,19 @@ class RequestScreen:
         checks: list[Check] = []
         while waiting and all(check.allowed for check in checks):
             batch, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
-            checks += await together(self._remembering(key, text) for key, text in batch)
+            checks += await together(self._check_and_cache(key, text) for key, text in batch)
         return combined(checks)
 
-    async def _remembering(self, key: bytes, text: str) -> Check:
+    async def _check_and_cache(self, key: bytes, text: str) -> Check:
         if (check := await self._guard.acheck(text)).status == "pass":
             self._passed[key] = None
-            if len(self._passed) > _REMEMBERED:
+            if len(self._passed) > _CACHE_SIZE:
                 self._passed.popitem(last=False)
         return check
 
 
 @dataclass
-class ReplyScreen:
+class OutputGuard:
     """The output guard, for the replies to one question."""
 
     guard: Guard
