@@ -23,7 +23,7 @@ from faircall.backends.registry import chat_model
 from faircall.core.definition import ModelSpec
 from faircall.core.loop import wait_for
 from faircall.core.messages import Usage
-from faircall.providers import health, remote
+from faircall.providers import pacing, remote
 from tests.fake import Answer
 from tests.numbered import cases, number, rightly, start, until, write_job
 from tests.samples import JUDGE, MODEL
@@ -79,9 +79,9 @@ def test_a_hopeless_run_stops_at_once_and_can_be_finished(provider, cli, answer,
 
 
 def test_a_probe_tells_a_slow_server_from_one_that_only_accepts_connections(provider, monkeypatch):
-    for module in (health, remote):
+    for module in (pacing, remote):
         monkeypatch.setattr(module, "QUIET", 0.1)
-    monkeypatch.setattr(health, "_PATIENCE", 1)
+    monkeypatch.setattr(pacing, "_PROBE_TIMEOUT", 1)
     provider.respond(lambda seen: Answer(json=rightly(seen), delay=1.3))
     judge = faircall.load(JUDGE | {"model": "ollama/small"})
     assert faircall.evaluate(judge, cases(1)).exact_match_count == 1

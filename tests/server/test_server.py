@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from faircall.server.events import EventReader
+from faircall.server.completions import EventReader
 from tests.guards import MESSAGE, by_word, fetch, rules, serve_command, serving, terms
 
 CHECK = "/v1/check/terms"

@@ -1,4 +1,4 @@
-"""What is wrong with a set of cases, found before any model is called."""
+"""Check a set of cases for contradictory labels and other faults, before any model is called."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from faircall.core.case import SPLITS, Answer, Case, Split, content_hash
+from faircall.core.case import SPLITS, Answer, Case, Split, column_key, content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import HALF_A_PAIR, InputError, listing
 from faircall.core.messages import Tool
 from faircall.datasets.conversations import read_context
-from faircall.files.tables import LONGEST_FIELD, column_key
+from faircall.files.tables import LONGEST_FIELD
 from faircall.importers import govuk_chat, web_search
 from faircall.importers.messages import read_tools
 from faircall.importers.values import embedded

@@ -3,24 +3,25 @@
 import codecs
 import os
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from faircall.core.case import Answer, Case
+from faircall.core.case import Answer, Case, column_key
 from faircall.core.errors import InputError
 from faircall.core.spelling import truth
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.datasets.cases import CaseFile
-from faircall.datasets.label_styles import alternatives, second_labels, spellings
-from faircall.datasets.row_text import JsonForm, Record, TableForm, cut, json_starts, line_starts
+from faircall.datasets.row_text import JsonForm, Record, TableForm, json_starts, line_starts
 from faircall.files.records import is_json_lines, json_records
-from faircall.files.tables import cell, column_key
+from faircall.files.tables import cell
 from faircall.files.text import encoding_of, open_text, replacing
-from faircall.importers import web_search
-from faircall.importers.values import field_name
+from faircall.importers import govuk_chat, web_search
+from faircall.importers.values import field_name, truth_like
 
 NOTE = "review_note"
 LARGEST = 256 * 2**20
@@ -69,7 +70,8 @@ class CaseEditor:
             starts = [lines[int(str(place).split()[-1]) - 1] for place, _ in placed]
         else:
             starts = json_starts(text)
-        self._head, self._rows = cut(text, starts)
+        # Each row keeps whatever lies between it and the next.
+        self._head, *self._rows = (text[a:b] for a, b in pairwise([0, *starts, len(text)]))
         # A short row reads as one whose last cells are empty.
         empty = {name.strip(): "" for name in table.header if name.strip()} if table else {}
         self._records: list[Record] = [empty | record for _, record in placed]
@@ -98,12 +100,15 @@ class CaseEditor:
         column, others = self._name(record, "expected"), self._name(record, "also_ok")
         signed = {self._name(record, LABELLED_BY): PERSON}
         attempts: list[Record] = [signed] if self.cases[index].expected is not None else []
-        like = self._like(index)
-        if column_key(column) == web_search.EXPECTED and truth(like) is None:
-            like = False
-        for value in spellings(definition, expected, like, table=self._is_table):
-            second, rest = second_labels(record, column, value, expected, also_ok)
-            forms = alternatives(definition, rest, table=self._is_table)
+        for value in self._spellings(expected, self._like(index), column):
+            second, rest = Record(), also_ok
+            if column_key(column) != "expected":
+                # Other tools have a second label column, which is kept in step.
+                second, rest = web_search.write_follow_up(record, column, value, expected, also_ok)
+                second = govuk_chat.write_triggered(record, expected) | second
+            items = [definition.shape.written(answer) for answer in rest]
+            words = [(", ".join(a) or "none") if isinstance(a, tuple) else f"{a:g}" for a in rest]
+            forms = ["; ".join(words), items] if self._is_table else [items]
             listed = [{others: form} for form in forms] if rest or record.get(others) else [{}]
             attempts += [{column: value} | second | each | signed for each in listed]
         # Keep the first spelling that reads back as the label.
@@ -143,6 +148,23 @@ class CaseEditor:
         own = self._reader.definition.cases
         mapped = own.columns.get(field, field) if own else field
         return mapped if field in self._reader.locate([mapped]) else field
+
+    def _spellings(self, answer: Answer, like: Any, column: str) -> Iterator[Any]:
+        """Ways to write `answer`, the closest to `like` first. Some may not read back as it."""
+        definition = self._reader.definition
+        if column_key(column) == web_search.EXPECTED and truth(like) is None:
+            like = False
+        if isinstance(answer, tuple) and definition.shape.multi_label:
+            yield from govuk_chat.rule_spellings(definition, answer, like)
+            if truth(like) is not None:
+                yield truth_like(bool(definition.shape.fired(answer)), like)
+            if self._is_table:
+                yield ", ".join(answer) or "none"
+        elif isinstance(answer, tuple) and isinstance(like, int) and truth(answer[0]) is not None:
+            yield truth_like(bool(truth(answer[0])), like)
+        plain = definition.shape.written(answer)
+        yield str(plain) if isinstance(like, str) and isinstance(plain, int | float) else plain
+        yield list(answer) if isinstance(answer, tuple) else answer
 
     def _like(self, index: int) -> Any:
         """A label to imitate. One that names something shows more of the style than "none"."""

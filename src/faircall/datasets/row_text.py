@@ -4,21 +4,15 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
 from typing import Any
 
-from faircall.files.tables import Table, cell, column_key
+from faircall.core.case import column_key
+from faircall.files.tables import Table, cell
 
 Record = dict[str, Any]
 
 _decode = json.JSONDecoder().raw_decode
 _BETWEEN = re.compile(r"[\s,:]*")
-
-
-def cut(text: str, starts: list[int]) -> tuple[str, list[str]]:
-    """The head, and each row with whatever lies between it and the next."""
-    edges = [*starts, len(text)]
-    return text[: edges[0]], [text[start:end] for start, end in pairwise(edges)]
 
 
 def line_starts(text: str) -> list[int]:

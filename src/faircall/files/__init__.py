@@ -1,1 +1,1 @@
-"""Definitions and cases on disk."""
+"""Read and write text, CSV, JSON and YAML files, within limits on their size."""

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from faircall.core.case import column_key as column_key
+from faircall.core.case import column_key
 from faircall.core.errors import InputError, excerpt
 from faircall.files.text import open_text
 

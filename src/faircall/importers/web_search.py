@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from faircall.core.case import Answer, Case
+from faircall.core.case import Answer, Case, column_key
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, listing, located
 from faircall.core.messages import Message
 from faircall.core.spelling import number, truth
 from faircall.core.verdict import Trial
-from faircall.files.tables import LONGEST_FIELD, Table, column_key, find_table
+from faircall.files.tables import LONGEST_FIELD, Table, find_table
 from faircall.files.text import open_text
 from faircall.files.yaml_text import LARGEST
 from faircall.importers.draft import Draft
@@ -24,9 +24,9 @@ from faircall.importers.values import embedded, field_name, first, objects, trut
 from faircall.shapes.tools import Tools
 
 MESSAGE, CONTEXT, CALL = "triggering_user_message", "prior_messages", "function_call_text"
-EXPECTED, FOLLOW_UP = "web_search_expected", "follow_up_expected"
+EXPECTED, FOLLOW_UP, SCORE = "web_search_expected", "follow_up_expected", "Score"
 INPUT_COLUMNS = (MESSAGE, "test_question")
-MINED_COLUMNS = (EXPECTED, FOLLOW_UP, "Score", MESSAGE, "context", CALL)
+MINED_COLUMNS = (EXPECTED, FOLLOW_UP, SCORE, MESSAGE, "context", CALL)
 RESULT_COLUMNS = (
     *("result", "score", EXPECTED, "web_search_performed", "test_question"),
     *("api_response", "search_query", "context", "model", "api_source", "comments"),
@@ -203,7 +203,7 @@ def mined_row(definition: Definition, case: Case, row: dict[str, Any]) -> dict[s
             row[FOLLOW_UP] = expected != (ANSWER,) and (ASK,) in (expected, *case.also_ok)
         if row[EXPECTED] and case.also_ok == ((ASK,),):
             del row["also_ok"]
-    row["Score"] = None if score is None else f"{score:.2f}"
+    row[SCORE] = None if score is None else f"{score:.2f}"
     row[MESSAGE] = row.pop("input")
     row["context"] = _context_cell(case)
     calls = objects(embedded(row.get("calls")))

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from faircall.core.case import Case
+from faircall.core.case import Case, column_key
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError, listing
 from faircall.core.spelling import number
 from faircall.datasets.case_fields import case_record
 from faircall.datasets.cases import CaseFile
-from faircall.files.tables import column_key, write_table
+from faircall.files.tables import write_table
 from faircall.files.text import check_writable, replacing
 from faircall.importers import web_search
 from faircall.mine.temp_table import TempTable
@@ -72,14 +72,12 @@ def _write_table(path: Path, test: Definition, cases: Iterable[Case]) -> None:
     # Names that differ only in case or spacing share a column: a table could not tell them apart.
     header = {column_key(name): name for name in _HEADER}
     column = cache(lambda name: header.setdefault(column_key(name), name))
-    order = {}
+    order, delimiter = {}, "\t" if path.suffix.lower() == ".tsv" else ","
     with closing(TempTable[Any](Any)) as rows, replacing(path) as file:
         for case in cases:
             row = web_search.mined_row(test, case, case_record(test, replace(case, context=())))
             rows[case.id] = row = {column(name): value for name, value in row.items()}
-            score = number(row["Score"])
+            score = number(row[web_search.SCORE])
             order[case.id] = float("inf") if score is None else -score
         ordered = (rows[key] for key in sorted(order, key=order.__getitem__))
-        write_table(
-            file, [*header.values()], ordered, "\t" if path.suffix.lower() == ".tsv" else ","
-        )
+        write_table(file, [*header.values()], ordered, delimiter)

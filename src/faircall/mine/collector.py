@@ -96,14 +96,9 @@ class LogCollector:
                 self.called[name] += 1
         summary.without_turn_count += not found
         for chat in chats:
-            if chat.tools and self.description is None:
-                self._look_for_tool(chat.tools)
-
-    def _look_for_tool(self, tools: Any) -> None:
-        for tool in objects(embedded(tools)):
-            function = tool.get("function") or tool
-            if first(function, "name") == self._summary.tool:
-                self.description = str(first(function, "description") or "")
+            for tool in objects(embedded(chat.tools)) if self.description is None else ():
+                if first(function := tool.get("function") or tool, "name") == summary.tool:
+                    self.description = str(first(function, "description") or "")
 
     def _unreadable(self, place: str, message: str) -> None:
         self._summary.unreadable_count += 1

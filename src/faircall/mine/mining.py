@@ -37,7 +37,7 @@ def mine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
     Unreadable records and ranker errors are counted in the result; only bad input raises.
     """
     with closing(TempTable[LoggedTurn](LoggedTurn)) as turns:
-        mining = _Mining(Path(out), Plan.of(options), turns)
+        mining = _Mining(Path(out), Plan(options), turns)
         mining.read(logs)
         wait_for(mining.decide())
         return mining.write()
@@ -46,7 +46,7 @@ def mine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
 async def amine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
     """As `mine`, for async code."""
     with closing(TempTable[LoggedTurn](LoggedTurn)) as turns:
-        mining = _Mining(Path(out), Plan.of(options), turns)
+        mining = _Mining(Path(out), Plan(options), turns)
         await asyncio.to_thread(mining.read, logs)
         await mining.decide()
         return await asyncio.to_thread(mining.write)

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import TypedDict
 
+from faircall.core.case import column_key
 from faircall.core.errors import InputError, check_options, listing
 from faircall.core.messages import Tool
 from faircall.datasets.selection import Selection
 from faircall.evaluation.engines import choose_engine
 from faircall.evaluation.evaluate import as_store
 from faircall.evaluation.runner import Engine, Settings, in_process
-from faircall.files.tables import column_key
 from faircall.mine.ranking import check_ranker, criterion_columns
 from faircall.mine.turns import RANKED, TAKEN
 from faircall.pipeline.decision import Decision, load
@@ -55,23 +54,11 @@ class Options(TypedDict, total=False):
     """Given a total and a name, opens a context with a function to call at each step."""
 
 
-@dataclass(frozen=True)
 class Plan:
-    tool: Tool
-    described: bool
-    """Whether the caller described the tool, which outranks what the logs say of it."""
-    ranker: Decision | None
-    criteria: list[Decision]
-    mask: bool
-    most_context: int
-    before: Selection
-    """Applied before ranking, so that no call is spent on a turn that is then left out."""
-    after: Selection
-    settings: Settings
-    progress: Progress
+    """The options, resolved. `described` is whether the caller described the tool, which outranks
+    what the logs say of it."""
 
-    @classmethod
-    def of(cls, options: Options) -> Self:
+    def __init__(self, options: Options) -> None:
         check_options("mine", options, Options)
         model, ranker = options.get("model"), None
         if options.get("rank", True):
@@ -95,23 +82,20 @@ class Plan:
         if ranker or criteria:
             announce = options.get("announce", lambda _: None)
             engine = choose_engine(options.get("batch", False), options.get("ray"), store, announce)
-        return cls(
-            *_tool(options.get("tool")),
-            ranker=ranker,
-            criteria=criteria,
-            mask=options.get("mask", True),
-            most_context=most_context,
-            before=Selection(None, early, options.get("since"), options.get("until")),
-            after=Selection(None, tuple(late)),
-            settings=Settings(
-                store=store,
-                cache=options.get("cache", True),
-                concurrency=options.get("concurrency"),
-                budget=None if limit is None else Budget(max_cost=limit),
-                need="all",
-                engine=engine,
-            ),
-            progress=options.get("progress", lambda *_: nullcontext()),
+        self.tool, self.described = _tool(options.get("tool"))
+        self.ranker, self.criteria, self.most_context = ranker, criteria, most_context
+        self.mask = options.get("mask", True)
+        self.progress: Progress = options.get("progress", lambda *_: nullcontext())
+        # Applied before ranking, so that no call is spent on a turn that is then left out.
+        self.before = Selection(None, early, options.get("since"), options.get("until"))
+        self.after = Selection(None, tuple(late))
+        self.settings = Settings(
+            store=store,
+            cache=options.get("cache", True),
+            concurrency=options.get("concurrency"),
+            budget=None if limit is None else Budget(max_cost=limit),
+            need="all",
+            engine=engine,
         )
 
 

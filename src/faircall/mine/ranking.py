@@ -127,12 +127,8 @@ def scored(case: Case, trial: Trial, criterion: Definition) -> Case:
     if verdict is None:
         values: list[Any] = [None, None, None, trial.error and trial.error.message]
     else:
-        values = [
-            criterion.shape.written(verdict.answer),
-            verdict.reason,
-            criterion.model.name,
-            None,
-        ]
+        answer = criterion.shape.written(verdict.answer)
+        values = [answer, verdict.reason, criterion.model.name, None]
         values += [verdict.extras.get(extra) for extra in criterion.extras]
     columns = zip(criterion_columns(criterion), values, strict=False)
     return replace(case, metadata=case.metadata | {k: v for k, v in columns if v is not None})

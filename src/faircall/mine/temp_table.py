@@ -25,9 +25,8 @@ class TempTable(MutableMapping[str, T]):
         self._db.close()
 
     def __setitem__(self, key: str, value: T) -> None:
-        if not self.insert(key, value):
-            update = "UPDATE items SET value = ? WHERE key = ?"
-            self._db.execute(update, (msgspec.json.encode(value), key))
+        upsert = "INSERT INTO items VALUES (?, ?) ON CONFLICT(key) DO UPDATE SET value = ?2"
+        self._db.execute(upsert, (key, msgspec.json.encode(value)))
 
     def insert(self, key: str, value: T) -> bool:
         """Store `value` unless `key` is taken, and say whether it was stored."""

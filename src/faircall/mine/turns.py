@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from faircall.core.case import Case, content_hash
+from faircall.core.case import Case, column_key, content_hash
 from faircall.core.errors import InputError
 from faircall.core.messages import Message
 from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS
-from faircall.files.tables import LONGEST_FIELD, column_key
+from faircall.files.tables import LONGEST_FIELD
 from faircall.importers import web_search
 from faircall.importers.logs.chat import Chat, seconds_between
 

@@ -51,6 +51,8 @@ class Provider:
     key_variables: tuple[str, ...] = ()
     error_codes: Mapping[str, str] = {}
     """Error kinds that no retry cures, each with a pattern to find in an error's body."""
+    quota_headers = {f"x-ratelimit-{{}}-{u}": u for u in ("requests", "tokens", "project-tokens")}
+    """Rate-limit headers, with {} for "remaining", "limit" or "reset", and what each counts."""
     dialect: type[Dialect] = Dialect
     batches: "type[BatchApi] | None" = None
     start_concurrency = 128

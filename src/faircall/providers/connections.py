@@ -4,9 +4,9 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from faircall.core.errors import InputError
@@ -27,11 +27,8 @@ class Response(NamedTuple):
     latency: float
 
 
-class Transport(Protocol):
-    async def __call__(
-        self, url: str, headers: dict[str, str], proxy: str | None, data: bytes, /
-    ) -> Response:
-        """Make one POST, or raise ProviderError. The caller keeps the deadline."""
+Transport = Callable[[str, dict[str, str], str | None, bytes], Awaitable[Response]]
+"""Makes one POST, as `post` does, or raises ProviderError. The caller keeps the deadline."""
 
 
 async def post(url: str, headers: dict[str, str], proxy: str | None, data: bytes) -> Response:

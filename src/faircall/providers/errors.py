@@ -1,4 +1,4 @@
-"""What a provider's error means, and whether trying again can help."""
+"""Classify a provider's errors, and say which of them to retry."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""When to call one endpoint, and when to give up on it.
+"""Adaptive concurrency, outage detection and health checks for one endpoint.
 
 All the callers of a model share one `RateLimiter`. Each has its own queue and *window*, so that a
 guard never waits behind a run's backlog. The window is how many requests may be in flight: it
@@ -8,12 +8,17 @@ shrinks when the server slows down or fails, and during an outage only a few pro
 import asyncio
 import os
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple
 
 from faircall.core.errors import DecisionError
-from faircall.providers.health import HealthCheck
 from faircall.providers.rate import Quota, RateLimiter
 
+Probe = Callable[[], Coroutine[Any, Any, object]]
+"""Returns once the server has responded in any way."""
+
+QUIET = 15.0
+_PROBE_TIMEOUT = 10.0
 WIDEST = 512
 _NEVER = float("-inf")
 _OUTAGE = 10
@@ -26,6 +31,38 @@ class Ticket(NamedTuple):
     sent: float
     successes: int
     limiter_time: float
+
+
+class HealthCheck:
+    """Tells a dead endpoint from a slow model, by probes that all callers on a loop share."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._alive = float("-inf")
+        self._probing: asyncio.Task[bool] | None = None
+
+    def heard(self) -> None:
+        self._alive = self._loop.time()
+
+    async def lost(self, probe: Probe) -> None:
+        """Return once the endpoint has been quiet for a while, and then ignored a probe."""
+        while True:
+            if (wait := self._alive + QUIET - self._loop.time()) > 0:
+                await asyncio.sleep(wait)
+                continue
+            if self._probing is None or self._probing.done():
+                self._probing = asyncio.create_task(self._answers(probe))
+            if not await asyncio.shield(self._probing):
+                return
+
+    async def _answers(self, probe: Probe) -> bool:
+        began = self._loop.time()
+        try:
+            await asyncio.wait_for(probe(), _PROBE_TIMEOUT)
+        except TimeoutError:
+            return self._alive >= began
+        self.heard()
+        return True
 
 
 class Pacer:

@@ -17,16 +17,6 @@ _SLOWEST = 0.2
 _TOLERATED = 0.1
 _FORGOTTEN_AFTER = 120.0
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_HEADERS = [
-    (f"{prefix}remaining{suffix}", f"{prefix}limit{suffix}", f"{prefix}reset{suffix}", unit)
-    for prefix, suffix, unit in (
-        *(("x-ratelimit-", f"-{unit}", unit) for unit in ("requests", "tokens", "project-tokens")),
-        *(
-            (f"anthropic-ratelimit-{unit}-", "", unit)
-            for unit in ("requests", "tokens", "input-tokens", "output-tokens")
-        ),
-    )
-]
 
 
 class Quota(NamedTuple):
@@ -37,12 +27,15 @@ class Quota(NamedTuple):
     reset: float
 
 
-def scarce_quota(headers: Mapping[str, str], sent: int, received: int, below: int) -> Quota | None:
+def scarce_quota(
+    headers: Mapping[str, str], known: Mapping[str, str], sent: int, received: int, below: int
+) -> Quota | None:
     """The tightest limit with room for fewer than `below` more requests, if there is one."""
     found = []
-    for remaining, limit, reset, unit in _HEADERS:
-        if remaining not in headers:
+    for name, unit in known.items():
+        if (remaining := name.format("remaining")) not in headers:
             continue
+        limit, reset = name.format("limit"), name.format("reset")
         size = {"requests": 1, "input-tokens": sent, "output-tokens": received}
         each = max(1, size.get(unit, sent + received))
         try:

@@ -16,8 +16,7 @@ from faircall.providers.base import Endpoint, Provider
 from faircall.providers.budget import current_claim
 from faircall.providers.connections import Response, Transport
 from faircall.providers.errors import ProviderError, classify, transient
-from faircall.providers.health import QUIET, Probe
-from faircall.providers.pacing import WIDEST, Pacer, Ticket, pacer_for
+from faircall.providers.pacing import QUIET, WIDEST, Pacer, Probe, Ticket, pacer_for
 from faircall.providers.rate import scarce_quota
 
 _ATTEMPTS = 5
@@ -33,7 +32,6 @@ class RemoteModel:
     def __init__(self, provider: Provider, concurrency: int | None = None) -> None:
         self.provider, self.spec = provider, provider.spec
         self.dialect = provider.dialect(provider.spec)
-        self.input_bytes: int | None = provider.input_bytes
         self._concurrency = concurrency
         self._transport: Transport = connections.post
         self._probe: Probe | None = self._probe_server
@@ -200,7 +198,8 @@ class RemoteModel:
         pacer.health.heard()
         reply = self.read(request, response)
         sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
-        quota = scarce_quota(response.headers, sent, received, below=2 * pacer.in_flight + 1)
+        known, below = self.provider.quota_headers, 2 * pacer.in_flight + 1
+        quota = scarce_quota(response.headers, known, sent, received, below)
         pacer.succeeded(ticket, deadline, quota)
         return reply
 

@@ -1,8 +1,8 @@
 """Write runs to files, in the form that each extension names."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 from faircall.core.errors import InputError, listing
 from faircall.definitions.references import files_of
@@ -16,8 +16,9 @@ from faircall.shapes.tools import Tools
 if TYPE_CHECKING:
     from faircall.evaluation.comparison import Comparison
 
-Writer = Callable[[TextIO, Sequence[Run], Sequence[str]], None]
-"""Writes runs to an open file, with slices by some fields."""
+WRITERS = (".json", ".jsonl", ".csv", ".html", ".md", ".xml")
+"""The extensions that `export` writes."""
+COMPARISON_FORMATS = (".html", ".md", ".json")
 
 
 def summaries(runs: Sequence[Run], by: Sequence[str]) -> Any:
@@ -25,55 +26,10 @@ def summaries(runs: Sequence[Run], by: Sequence[str]) -> Any:
     return summary(runs[0], by) if len(runs) == 1 else [summary(run, by) for run in runs]
 
 
-def _json(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    file.write(json_text(summaries(runs, by)) + "\n")
-
-
 def _rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
     for run in runs:
         origin = {"run": run.id, "run_definition": run.header.name, "run_model": run.model}
         yield from (row | origin for row in run.rows())
-
-
-def _json_lines(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    file.writelines(json_text(row, indent=0) + "\n" for row in _rows(runs))
-
-
-def _csv(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    if all(isinstance(run.decision.shape, Tools) for run in runs):
-        rows = (result_row(run.decision, run.model, trial) for run in runs for trial in run.trials)
-        write_table(file, RESULT_COLUMNS, rows)
-    else:
-        write_table(file, list({name: None for row in _rows(runs) for name in row}), _rows(runs))
-
-
-def _html(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    from faircall.report.html.page import write_runs
-
-    write_runs(file, runs, by)
-
-
-def _markdown(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    from faircall.report.markdown import runs_markdown
-
-    file.write(runs_markdown(runs, by))
-
-
-def _junit(file: TextIO, runs: Sequence[Run], by: Sequence[str]) -> None:
-    from faircall.report.junit import write_junit
-
-    write_junit(file, runs)
-
-
-WRITERS: dict[str, Writer] = {
-    ".json": _json,
-    ".jsonl": _json_lines,
-    ".csv": _csv,
-    ".html": _html,
-    ".md": _markdown,
-    ".xml": _junit,
-}
-COMPARISON_FORMATS = (".html", ".md", ".json")
 
 
 def check_target(
@@ -96,7 +52,29 @@ def export(runs: Sequence[Run], path: str | Path, by: Sequence[str] = ()) -> Non
     path = Path(path)
     check_target(path, inputs_of(runs))
     with replacing(path) as file:
-        WRITERS[path.suffix.lower()](file, runs, by)
+        match path.suffix.lower():
+            case ".json":
+                file.write(json_text(summaries(runs, by)) + "\n")
+            case ".jsonl":
+                file.writelines(json_text(row, indent=0) + "\n" for row in _rows(runs))
+            case ".csv" if all(isinstance(run.decision.shape, Tools) for run in runs):
+                rows = (result_row(r.decision, r.model, trial) for r in runs for trial in r.trials)
+                write_table(file, RESULT_COLUMNS, rows)
+            case ".csv":
+                header = {name: None for row in _rows(runs) for name in row}
+                write_table(file, list(header), _rows(runs))
+            case ".html":
+                from faircall.report.html.page import write_runs
+
+                write_runs(file, runs, by)
+            case ".md":
+                from faircall.report.markdown import runs_markdown
+
+                file.write(runs_markdown(runs, by))
+            case ".xml":
+                from faircall.report.junit import write_junit
+
+                write_junit(file, runs)
 
 
 def export_comparison(

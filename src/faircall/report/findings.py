@@ -1,4 +1,4 @@
-"""What the reports say of a run, whatever their format."""
+"""The status and summary lines of a run, shared by all report formats."""
 
 from collections.abc import Sequence
 

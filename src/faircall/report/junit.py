@@ -65,11 +65,8 @@ def _cases(run: Run) -> Iterator[_Test]:
             assert trial.error is not None
             yield _Test(name, problem, f"{trial.error.kind}: {trial.error.message}", case.text)
             continue
-        wanted = (
-            "No label"
-            if case.expected is None
-            else f"Expected {decision.shape.shown(case.expected)}"
-        )
+        expected = decision.shape.shown(case.expected)
+        wanted = "No label" if case.expected is None else f"Expected {expected}"
         detail = case.text + (f"\n\nReason: {verdict.reason}" if verdict.reason else "")
         message = f"{wanted}, got {result(decision, trial)}."
         yield _Test(name, problem, message, detail, verdict.latency)

@@ -49,10 +49,8 @@ def _behind(run: Run, gate: Gate) -> list[Trial]:
     too_high = Requirement.parse(gate.metric, gate.requirement).comparison.startswith("<")
 
     if amount := _AMOUNTS.get(name):
-        sized = [
-            (amount(trial.verdict), trial) for trial in run.trials if trial.verdict is not None
-        ]
-        known = [(size, trial) for size, trial in sized if size is not None]
+        sizes = ((amount(t.verdict), t) for t in run.trials if t.verdict is not None)
+        known = [(size, trial) for size, trial in sizes if size is not None]
         return [trial for _, trial in sorted(known, key=lambda x: x[0], reverse=too_high)]
     decided = [(t, cell_of(run.decision, t)) for t in run.trials if t.verdict is not None]
     if name in (shape.rate, "block_rate"):

@@ -1,17 +1,15 @@
 """A run as the one JSON object that `eval --json` prints."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from faircall.core.verdict import Trial, Verdict
 from faircall.evaluation.run import Run
+from faircall.evaluation.totals import Totals
 from faircall.pipeline.decision import Decision
 from faircall.report.cascade import cascade_figures
-
-if TYPE_CHECKING:
-    from faircall.evaluation.totals import Totals
 
 _MOST_VERDICTS = 20_000
 
@@ -78,7 +76,7 @@ def _verdicts(run: Run) -> dict[str, list[Any]]:
     }
 
 
-def _slice(totals: "Totals") -> dict[str, Any]:
+def _slice(totals: Totals) -> dict[str, Any]:
     return {
         "count": totals.outcomes.total(),
         "error_count": totals.outcomes["error"],

@@ -1,4 +1,4 @@
-"""The order in which cases are most worth a person's time."""
+"""Order cases for review, with the likeliest label errors first."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -55,10 +55,6 @@ class _Note(msgspec.Struct):
     text: str
 
 
-class _Nothing(msgspec.Struct):
-    pass
-
-
 @asynccontextmanager
 async def serving(session: Session, port: int = 0) -> AsyncIterator[str]:
     """Serve the page while the block lasts. Gives its address, which holds the secret."""
@@ -99,12 +95,12 @@ def _application(session: Session, secret: str) -> web.Application:
     for path in _FILES:
         application.router.add_get(path, _file)
     for name, call in {
-        "about": _call(_Nothing, lambda _: session.about()),
+        "about": _call(dict, lambda _: session.about()),
         "view": _call(_Move, lambda move: session.view(move.at, move.near)),
-        "figures": _call(_Nothing, lambda _: session.figures()),
+        "figures": _call(dict, lambda _: session.figures()),
         "label": _call(_Label, label),
         "note": _call(_Note, note),
-        "undo": _call(_Nothing, lambda _: session.view(0, session.undo())),
+        "undo": _call(dict, lambda _: session.view(0, session.undo())),
     }.items():
         application.router.add_post(f"/api/{name}", call)
     return application

@@ -1,4 +1,4 @@
-"""What a stored run said about the cases under review, and how that scores against their labels."""
+"""A stored run's verdicts on the cases under review, scored against their present labels."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -71,15 +71,12 @@ def _find_run(store: Store, definition: Definition, file: Path, wanted: str | No
                 "has. Name another run, or leave out `--run`."
             )
         return run
-    own = [header for header in store.headers() if _is_of(header, definition)]
+    # A run of a starter also counts for a fresh copy of it.
+    path, document = definition.path, definition.document
+    own = [h for h in store.headers() if _same_file(h.path, path) or h.document == document]
     own.sort(key=lambda h: (not _same_file(h.cases, file), not h.finished or bool(h.stopped)))
     latest = next((header for header in own if _fits(decision_of(header), definition)), None)
     return load_run(latest.id, store) if latest else None
-
-
-def _is_of(header: RunHeader, definition: Definition) -> bool:
-    """A run of a starter also counts for a fresh copy of it."""
-    return _same_file(header.path, definition.path) or header.document == definition.document
 
 
 def _same_file(name: str | None, path: Path | None) -> bool:

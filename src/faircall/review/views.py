@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from faircall.core.case import Case, content_hash
+from faircall.core.case import Case, column_key, content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import excerpt
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import LABELLED_BY
 from faircall.datasets.editing import NOTE, field_of
-from faircall.files.tables import column_key
 from faircall.report.words import result
 from faircall.review.queue import by_a_person, usual_verdict
 
@@ -28,6 +27,7 @@ def case_view(
     definition: Definition, case: Case, trials: Sequence[Trial], duplicates: Sequence[Case]
 ) -> dict[str, Any]:
     """`duplicates` are the other cases with the same text."""
+    labels = dict.fromkeys(other.expected for other in duplicates)
     details = {"split": case.assigned_split, "group": case.group, **case.metadata}
     return {
         "id": case.id,
@@ -47,13 +47,7 @@ def case_view(
             for name, value in details.items()
             if value not in (None, "") and column_key(name) not in (NOTE, LABELLED_BY)
         ],
-        "conflicts": list(
-            dict.fromkeys(
-                definition.shape.shown(other.expected)
-                for other in duplicates
-                if other.expected not in (None, case.expected)
-            )
-        ),
+        "conflicts": [definition.shape.shown(x) for x in labels if x not in (None, case.expected)],
         "options": [
             {"name": definition.shape.shown(o.answer), **o._asdict()}
             for o in definition.shape.options(case)

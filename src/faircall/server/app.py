@@ -16,6 +16,7 @@ from faircall.core.errors import InputError, excerpt, listing
 from faircall.guard import Guard
 from faircall.guard.holdback import HOLD, Unit
 from faircall.pipeline.decision import Decision
+from faircall.server.guards import InputGuard, OutputGuard
 from faircall.server.middleware import TOKEN_VARIABLE, Admission, is_loopback
 from faircall.server.openapi import document
 from faircall.server.proxy import Proxy
@@ -108,9 +109,10 @@ def application(setup: Setup) -> web.Application:
             Guard(*(guards[each.name] for each in side)) if side else None
             for side in (setup.inputs, setup.outputs)
         )
-        upstream = Upstream(setup.upstream, setup.upstream_key_env)
         proxy = Proxy(
-            upstream, before, after, trusted=setup.trusted, unit=setup.unit, hold=setup.hold
+            Upstream(setup.upstream, setup.upstream_key_env),
+            InputGuard(before, setup.trusted) if before else None,
+            OutputGuard(after, setup.unit, setup.hold) if after else None,
         )
         app.router.add_post("/v1/chat/completions", proxy.handle)
     return app

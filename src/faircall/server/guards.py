@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Collection
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
@@ -49,14 +48,15 @@ class InputGuard:
         return check
 
 
-@dataclass
 class OutputGuard:
-    """The output guard, for the replies to one question."""
+    """Checks the replies to `question`. A guard that cannot work is refused when this is made."""
 
-    guard: Guard
-    named: dict[str, str]
-    unit: Unit
-    hold: int
+    def __init__(self, guard: Guard, unit: Unit, hold: int, question: str = "") -> None:
+        self.guard, self.unit, self.hold, self.named = guard, unit, hold, guard.answering(question)
+        self.holdback()
+
+    def for_question(self, question: str) -> "OutputGuard":
+        return OutputGuard(self.guard, self.unit, self.hold, question)
 
     async def check(self, message: dict[str, Any]) -> Check:
         texts = message_texts(message)

@@ -35,7 +35,7 @@ class Admission:
     in_flight: int = 0
 
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Run `handler` if the request is authorised and within the limits. Every rejection becomes a JSON error."""
+        """Run `handler` if the request is authorised and within limits, else give a JSON error."""
         try:
             if request.path != "/health":
                 self._authenticate(request)

@@ -1,18 +1,17 @@
 """POST /v1/chat/completions: the input guards, then the model, then the output guards."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from faircall.core.loop import together
-from faircall.guard import Check, Guard
-from faircall.guard.holdback import Unit
+from faircall.guard import Check
 from faircall.server import texts
-from faircall.server.completions import Choice, Completion, blocked, choice
-from faircall.server.events import DONE, event
+from faircall.server.completions import DONE, Choice, Completion, blocked, choice, event
 from faircall.server.guards import InputGuard, OutputGuard
 from faircall.server.relay import relayed
 from faircall.server.replies import HttpError, json_body, json_reply
@@ -26,40 +25,25 @@ _STREAM_HEADERS = {
 }
 
 
+@dataclass
 class Proxy:
-    def __init__(
-        self,
-        upstream: Upstream,
-        before: Guard | None,
-        after: Guard | None,
-        *,
-        trusted: Collection[str],
-        unit: Unit,
-        hold: int,
-    ) -> None:
-        self._upstream, self._after, self._unit, self._hold = upstream, after, unit, hold
-        self._before = InputGuard(before, trusted) if before else None
-        self._guard("")  # An output guard that cannot work is refused now, not at each request.
-
-    def _guard(self, question: str) -> OutputGuard | None:
-        if self._after is None:
-            return None
-        guard = OutputGuard(self._after, self._after.answering(question), self._unit, self._hold)
-        guard.holdback()
-        return guard
+    upstream: Upstream
+    before: InputGuard | None
+    after: OutputGuard | None
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         body = await json_body(request)
         streams, count = _stream_and_count(body)
-        if guard := self._guard(texts.question_of(body)):
+        question = texts.question_of(body)
+        if guard := self.after.for_question(question) if self.after else None:
             texts.refuse_uncheckable_output(body)
-        if self._before and not (check := await self._before.check(body)).allowed:
+        if self.before and not (check := await self.before.check(body)).allowed:
             head = Completion.unsent(str(body.get("model", "")))
             if streams:
                 return await _send(request, _events(_blocked_stream(head, check, count)))
             choices = [blocked(index, check, chunk=False) for index in range(count)]
             return json_reply(head.with_choices(choices, chunk=False))
-        async with self._upstream.reply_to(body, guard.allows if guard else None) as reply:
+        async with self.upstream.reply_to(body, guard.allows if guard else None) as reply:
             if streams:
                 source = chunks(reply)
                 return await _send(

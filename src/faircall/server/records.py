@@ -1,4 +1,4 @@
-"""What the server keeps: metrics, which hold no text, and the decision log, which is opt-in."""
+"""Prometheus metrics, which hold no text, and the decision log, which is opt-in."""
 
 import logging
 import os

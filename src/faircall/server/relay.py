@@ -8,8 +8,7 @@ import msgspec
 from faircall.core.loop import together
 from faircall.guard import Blocked
 from faircall.guard.check import require_allowed
-from faircall.server.completions import Choice, Completion, blocked, choice
-from faircall.server.events import DONE, EventReader
+from faircall.server.completions import DONE, Choice, Completion, EventReader, blocked, choice
 from faircall.server.guards import OutputGuard
 from faircall.server.texts import looks_like_json
 from faircall.server.upstream import bad_upstream

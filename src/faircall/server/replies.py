@@ -88,13 +88,5 @@ class Result(msgspec.Struct):
 
     @classmethod
     def of(cls, check: Check) -> "Result":
-        return cls(
-            check.allowed,
-            check.status,
-            check.triggered,
-            check.message,
-            check.reason,
-            Problem(check.error.kind, check.error.message) if check.error else None,
-            round(check.latency, 6),
-            Tokens(check.usage.input_tokens, check.usage.output_tokens, check.usage.cost),
-        )
+        result = msgspec.convert(check, cls, from_attributes=True)
+        return msgspec.structs.replace(result, latency=round(check.latency, 6))

@@ -44,7 +44,7 @@ class Upstream:
     async def reply_to(
         self, body: dict[str, Any], allows: Allows | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response. Anything else is an HttpError, in words that `allows` has passed."""
+        """A successful response, or else an HttpError whose message `allows` has passed."""
         client = await connections.session()
         try:
             response = await client.post(

@@ -1,6 +1,7 @@
 """ChatGPT's data export."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 from faircall.core.errors import InputError
@@ -66,9 +67,5 @@ def _add_node(chat: Chat, message: dict[str, Any]) -> None:
 
 
 def _searched(chat: Chat) -> bool:
-    for message in reversed(chat.messages):
-        if message.role == "user":
-            break
-        if any(call.name == "web_search" for call in message.tool_calls):
-            return True
-    return False
+    turn = takewhile(lambda message: message.role != "user", reversed(chat.messages))
+    return any(call.name == "web_search" for message in turn for call in message.tool_calls)

@@ -10,7 +10,7 @@ import msgspec
 
 from faircall.core.case import Case
 from faircall.core.messages import ToolCall
-from faircall.core.verdict import LEARNED, Trial
+from faircall.core.verdict import LEARNED, Trial, Verdict
 from faircall.evaluation.comparison import Comparison
 from faircall.evaluation.run import Run
 from faircall.metrics.tally import cell_of
@@ -30,32 +30,26 @@ _ORDER: tuple[Outcome, ...] = ("wrong", "error", "right", "unlabelled")
 Record = dict[str, Any]
 
 
-class Budget:
-    """The number of cases and bytes that one tab may embed in the page."""
-
-    def __init__(self, shared_by: int = 1) -> None:
-        self._cases, self._bytes = MOST_CASES // shared_by, MOST_BYTES // shared_by
-
-    def take(self, records: Iterable[Record]) -> Record:
-        """As many of the first records as fit. All but the first few are compressed, which keeps
-        the page small, and quick to open: they are unpacked only when they are wanted."""
-        taken: list[msgspec.Raw] = []
-        size = 0
-        for record in records:
-            encoded = msgspec.json.encode(record)
-            size += len(encoded)
-            if len(taken) == self._cases or size > self._bytes:
-                break
-            taken.append(msgspec.Raw(encoded))
-        rest = gzip.compress(msgspec.json.encode(taken[_UNPACKED:]), compresslevel=6, mtime=0)
-        return {
-            "count": len(taken),
-            "first": taken[:_UNPACKED],
-            "rest": base64.b64encode(rest).decode(),
-        }
+def _packed(records: Iterable[Record], tabs: int) -> Record:
+    """As many of the first records as fit in one of `tabs` equal shares of the page. All but the
+    first few are compressed, which keeps the page small and quick to open."""
+    taken: list[msgspec.Raw] = []
+    size = 0
+    for record in records:
+        encoded = msgspec.json.encode(record)
+        size += len(encoded)
+        if len(taken) == MOST_CASES // tabs or size > MOST_BYTES // tabs:
+            break
+        taken.append(msgspec.Raw(encoded))
+    rest = gzip.compress(msgspec.json.encode(taken[_UNPACKED:]), compresslevel=6, mtime=0)
+    return {
+        "count": len(taken),
+        "first": taken[:_UNPACKED],
+        "rest": base64.b64encode(rest).decode(),
+    }
 
 
-def run_cases(run: Run, budget: Budget) -> Record:
+def run_cases(run: Run, tabs: int) -> Record:
     """The run's trials, mistakes first, and the lines that its prompts start with."""
     prompted = chat_backend(run.decision) and not run.from_file
     opening = _text(prompt_text(run.decision)).split("\n") if prompted else []
@@ -70,10 +64,10 @@ def run_cases(run: Run, budget: Budget) -> Record:
                     record["prompt"] = _after(opening, prompt_text(run.decision, trial.case))
                 yield record
 
-    return {"opening": opening, **budget.take(records())}
+    return {"opening": opening, **_packed(records(), tabs)}
 
 
-def changed_cases(comparison: Comparison, budget: Budget) -> Record:
+def changed_cases(comparison: Comparison, tabs: int) -> Record:
     """The cases whose verdict changed, the broken ones first."""
     records = (
         {
@@ -85,7 +79,7 @@ def changed_cases(comparison: Comparison, budget: Budget) -> Record:
         for changes in changes_by_kind(comparison).values()
         for change in changes
     )
-    return budget.take(records)
+    return _packed(records, tabs)
 
 
 def _case(run: Run, case: Case) -> Record:
@@ -120,7 +114,7 @@ def _result(run: Run, trial: Trial) -> Record:
         }
         if verdict.argument_score is not None:
             record["grade"] = _text(f"{verdict.argument_score}. {verdict.argument_reason or ''}")
-        facts += _facts(trial)
+        facts += _facts(verdict)
     record["facts"] = _text(" · ".join(facts))
     return {name: value for name, value in record.items() if value}
 
@@ -132,9 +126,7 @@ def _cell(run: Run, trial: Trial) -> str:
     return f"{names.index(row or '')},{names.index(column)}"
 
 
-def _facts(trial: Trial) -> Iterator[str]:
-    verdict = trial.verdict
-    assert verdict is not None
+def _facts(verdict: Verdict) -> Iterator[str]:
     if verdict.timed:
         yield duration(verdict.timed)
     if verdict.usage.input_tokens is not None:

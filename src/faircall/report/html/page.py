@@ -24,7 +24,7 @@ from faircall.report import comparison as compared
 from faircall.report import findings, tables, words
 from faircall.report.cascade import cascade_lines
 from faircall.report.html import charts
-from faircall.report.html.cases import Budget, changed_cases, run_cases
+from faircall.report.html.cases import changed_cases, run_cases
 from faircall.report.html.diff import side_by_side
 from faircall.report.table import as_cell
 
@@ -51,7 +51,7 @@ def write_runs(file: TextIO, runs: Sequence[Run], by: Sequence[str] = ()) -> Non
     for position, run in enumerate(runs, 1):
         parts = [run.header.name] * (one_model or not one_definition)
         label = " · ".join(parts + [run.model] * (not one_model))
-        tabs.append(_run_tab(run, f"{position}. {label}", by, Budget(shared_by=len(runs))))
+        tabs.append(_run_tab(run, f"{position}. {label}", by, len(runs)))
     _write(file, ", ".join(dict.fromkeys(run.header.name for run in runs)), tabs)
 
 
@@ -62,12 +62,11 @@ def write_comparison(
     by: Sequence[str] = (),
 ) -> None:
     """The page of a comparison, with the progress of the `search` that led to it, if any."""
-    budget = Budget(shared_by=3)
     tab: Tab = {"template": "comparison.html", "label": "Comparison", "comparison": comparison}
     tab |= {"search": search, "charts": search and charts.progress(search)}
-    tab["data"] = changed_cases(comparison, budget)
+    tab["data"] = changed_cases(comparison, tabs=3)
     sides = {"Before": comparison.before, "After": comparison.after}
-    tabs = [tab, *(_run_tab(run, label, by, budget) for label, run in sides.items())]
+    tabs = [tab, *(_run_tab(run, label, by, tabs=3) for label, run in sides.items())]
     _write(file, f"{comparison.after.header.name}, before and after", tabs)
 
 
@@ -76,7 +75,7 @@ def notebook_html(run: Run) -> str:
     return _environment().get_template("notebook.html").render(run=run)
 
 
-def _run_tab(run: Run, label: str, by: Sequence[str], budget: Budget) -> Tab:
+def _run_tab(run: Run, label: str, by: Sequence[str], tabs: int) -> Tab:
     slices = {field: run.slices(field) for field in by} if by else _likely_slices(run)
     names = [name for name in findings.headline_names(run) if name not in _UNDEFINED_IN_SLICES]
     started = None if run.from_file else datetime.fromisoformat(run.header.started).astimezone(UTC)
@@ -89,7 +88,7 @@ def _run_tab(run: Run, label: str, by: Sequence[str], budget: Budget) -> Tab:
         "labels": tables.labels(run, _MOST_LABELS),
         "slices": [tables.slices(run, field, parts, names) for field, parts in slices.items()],
         "charts": charts.run_charts(run),
-        "data": run_cases(run, budget),
+        "data": run_cases(run, tabs),
     }
 
 
@@ -136,15 +135,8 @@ def _write(file: TextIO, name: str, tabs: list[Tab]) -> None:
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
     page = _environment().get_template("page.html")
-    file.writelines(
-        page.generate(
-            name=name,
-            tabs=tabs,
-            policy=policy,
-            style=Markup(style),
-            scripts=[Markup(script) for script in scripts],
-        )
-    )
+    trusted = {"style": Markup(style), "scripts": [Markup(script) for script in scripts]}
+    file.writelines(page.generate(trusted, name=name, tabs=tabs, policy=policy))
 
 
 def _asset(name: str) -> str:
