@@ -1,4 +1,4 @@
-"""The command line. Each verb has a file, and imports what is heavy only when it runs."""
+"""The command line. Each verb has a module, which is imported only when that verb is used."""
 
 import atexit
 import gc
@@ -11,24 +11,25 @@ import click
 from faircall.cli.parameters import as_command
 from faircall.core.errors import DecisionError, FaircallError
 
-# Each verb's module has a function `command`.
+# Each verb's module has a function `command`, whose docstring continues the summary given here.
 VERBS = {
-    "init": "init",
-    "prompt": "prompt",
-    "decide": "decide",
-    "eval": "evaluate",
-    "compare": "compare",
-    "rescore": "rescore",
-    "improve": "improve",
-    "mine": "mine",
-    "import": "importing",
-    "learn": "learn",
-    "runs": "runs",
-    "report": "report",
-    "review": "review",
-    "serve": "serve",
-    "schema": "schema",
+    "init": "Copy a starter with its cases.",
+    "prompt": "Print the prompts, or the exact request.",
+    "decide": "Give verdicts for one text, named inputs, stdin or a file of cases.",
+    "eval": "Measure definitions on labelled cases.",
+    "compare": "Pair two runs by case, and say whether the second is better.",
+    "rescore": "Score a stored run against corrected labels.",
+    "improve": "Search for a better definition, and test it on held-out cases.",
+    "mine": "Turn chat logs into labelled cases, and list the calls that production missed.",
+    "import": "Turn another tool's prompt file into definitions.",
+    "learn": "Fit the learned classifier and save it.",
+    "runs": "List stored runs, newest first.",
+    "report": "Write a report of stored runs: by default, one HTML page that works offline.",
+    "review": "Label and correct cases by keyboard, in a local page.",
+    "serve": "Serve guards over HTTP, and optionally a guarded OpenAI-compatible proxy.",
+    "schema": "Print the JSON Schema of definition files, for completion in editors.",
 }
+_MODULES = {"eval": "evaluate", "import": "importing"}
 
 
 class _Verbs(click.Group):
@@ -38,7 +39,12 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in VERBS:
             return None
-        return as_command(cmd_name, import_module(f"faircall.cli.{VERBS[cmd_name]}").command)
+        module = import_module(f"faircall.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        return as_command(cmd_name, VERBS[cmd_name], module.command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(VERBS.items()))
 
 
 @click.group(

@@ -1,15 +1,21 @@
 """faircall compare"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from faircall.cli import options as o
+from faircall.cli.output import print_json
 from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
-
-if TYPE_CHECKING:
-    from faircall.evaluation.run import Run
-    from faircall.store.store import Store
+from faircall.datasets.cases import load_cases
+from faircall.evaluation.comparison import compare
+from faircall.evaluation.evaluate import load_run
+from faircall.evaluation.results import read_results
+from faircall.evaluation.run import Run
+from faircall.report import exports
+from faircall.report.console import open_console
+from faircall.report.terminal import print_comparison, print_sentence
+from faircall.store.store import Store
 
 _RUN = "A run's id, last, last~1, or a results file."
 Reports = Annotated[
@@ -32,14 +38,6 @@ def command(
     out: Reports = None,
     as_json: o.Json = False,
 ) -> None:
-    """Pair two runs by case, and say whether the second is better."""
-    from faircall.cli.output import print_json
-    from faircall.evaluation.comparison import compare
-    from faircall.report import exports
-    from faircall.report.console import open_console
-    from faircall.report.terminal import print_comparison, print_sentence
-    from faircall.store.store import Store
-
     with Store() as store:
         runs = _runs(before, after, definition, cases, store)
         for path in out or ():
@@ -57,12 +55,8 @@ def command(
 
 
 def _runs(
-    before: str, after: str, definition: str | None, file: Path | None, store: "Store"
-) -> "list[Run]":
-    from faircall.datasets.cases import load_cases
-    from faircall.evaluation.evaluate import load_run
-    from faircall.evaluation.results import read_results
-
+    before: str, after: str, definition: str | None, file: Path | None, store: Store
+) -> list[Run]:
     runs = {name: load_run(name, store) for name in (before, after) if not Path(name).suffix}
     if not (runs or definition):
         raise InputError("Results files do not say what was run. Add `--definition DEF`.")

@@ -1,15 +1,24 @@
 """faircall decide"""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from faircall.cli import options as o
-from faircall.cli.engines import Batch, Ray, engine_for
-from faircall.core.errors import DecisionError, InputError
-
-if TYPE_CHECKING:
-    from faircall.core.verdict import Trial, Verdict
-    from faircall.pipeline.decision import Decision
+from faircall.cli.output import print_json, progress, say
+from faircall.core.errors import DecisionError, InputError, excerpt
+from faircall.core.loop import wait_for
+from faircall.core.verdict import Trial
+from faircall.datasets.cases import load_cases
+from faircall.evaluation.engines import choose_engine
+from faircall.evaluation.job import Job
+from faircall.evaluation.runner import Settings, execute
+from faircall.files.records import LONGEST_LINE
+from faircall.importers.values import embedded
+from faircall.pipeline.decision import Decision
+from faircall.providers.budget import Budget
+from faircall.report.summary import json_text, verdict_record
+from faircall.report.words import inert, result
+from faircall.store.store import Store
 
 
 def command(
@@ -23,20 +32,10 @@ def command(
     concurrency: o.Concurrency = None,
     no_cache: o.NoCache = False,
     max_cost: o.MaxCost = None,
-    batch: Batch = False,
-    ray: Ray = None,
+    batch: o.Batch = False,
+    ray: o.Ray = None,
     as_json: o.Json = False,
 ) -> None:
-    """Give verdicts for one text, named inputs, stdin or a file of cases."""
-    from faircall.cli.output import print_json, progress, say
-    from faircall.core.loop import wait_for
-    from faircall.datasets.cases import load_cases
-    from faircall.evaluation.job import Job
-    from faircall.evaluation.runner import Settings, execute
-    from faircall.providers.budget import Budget
-    from faircall.report.summary import verdict_record
-    from faircall.store.store import Store
-
     decision = o.decision_from(definition, model, reason)
     if cases and (text or named):
         raise InputError("Give either a text or --cases, not both.")
@@ -56,33 +55,21 @@ def command(
             concurrency=concurrency,
             budget=None if max_cost is None else Budget(max_cost=max_cost),
             need="all",
-            engine=engine_for(batch, ray, store),
+            engine=choose_engine(batch, ray, store, say),
             on_trial=step,
         )
         run = wait_for(execute(job, settings))
         for note in run.notes:
             say(note)
         for trial in run.trials:
-            if cases:
-                _print_row(decision, trial, as_json=as_json)
-            elif trial.verdict is not None and as_json:
-                print_json(verdict_record(trial.verdict))
-            elif trial.verdict is not None:
-                _print_verdict(decision, trial.verdict)
-            elif trial.error:
-                if as_json:
-                    print_json({"error": trial.error})
-                raise DecisionError(trial.error.kind, trial.error.message)
+            (_print_row if cases else _print_one)(decision, trial, as_json=as_json)
     if run.error_count:
         say(f"No verdict for {run.error_count:,} of {run.count:,}. {run.header.stopped or ''}")
         raise SystemExit(3)
 
 
-def _from_stdin(decision: "Decision") -> dict[str, Any]:
+def _from_stdin(decision: Decision) -> dict[str, Any]:
     """The text; or for several inputs, a JSON object."""
-    from faircall.files.records import LONGEST_LINE
-    from faircall.importers.values import embedded
-
     try:
         text = "" if sys.stdin.isatty() else sys.stdin.read(LONGEST_LINE).removeprefix("\ufeff")
     except UnicodeDecodeError:
@@ -96,16 +83,14 @@ def _from_stdin(decision: "Decision") -> dict[str, Any]:
     return inputs
 
 
-def _print_row(decision: "Decision", trial: "Trial", *, as_json: bool) -> None:
-    from faircall.cli.output import print_json
-    from faircall.core.errors import excerpt
-    from faircall.report.summary import verdict_record
-    from faircall.report.words import inert, result
+def _record(trial: Trial) -> dict[str, Any]:
+    return {"error": trial.error} if trial.verdict is None else verdict_record(trial.verdict)
 
+
+def _print_row(decision: Decision, trial: Trial, *, as_json: bool) -> None:
     verdict = trial.verdict
     if as_json:
-        found = {"error": trial.error} if verdict is None else verdict_record(verdict)
-        print_json({"id": trial.case.id, **found}, indent=0)
+        print_json({"id": trial.case.id, **_record(trial)}, indent=0)
         return
     why = trial.error.message if trial.error else verdict.reason if verdict is not None else None
     cells = (
@@ -117,10 +102,13 @@ def _print_row(decision: "Decision", trial: "Trial", *, as_json: bool) -> None:
     print(inert("\t".join(cells).rstrip()))
 
 
-def _print_verdict(decision: "Decision", verdict: "Verdict") -> None:
-    from faircall.report.summary import json_text
-    from faircall.report.words import inert
-
+def _print_one(decision: Decision, trial: Trial, *, as_json: bool) -> None:
+    if as_json:
+        print_json(_record(trial))
+    if trial.error:
+        raise DecisionError(trial.error.kind, trial.error.message)
+    if as_json or (verdict := trial.verdict) is None:
+        return
     lines = [decision.shape.shown(verdict.answer)]
     if verdict.score is not None and (meaning := decision.labels[str(verdict.score)]):
         lines[0] += f": {meaning}"

@@ -4,7 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 from faircall.cli import options as o
+from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Argument, Option
+from faircall.definitions.importing import import_prompts
+from faircall.report.words import inert
 
 _FILE = "A Likert template, the web-search tool's prompts CSV, or GOV.UK Chat's prompt YAML."
 _SCHEMA = "A Likert template's function schema, as JSON or Python."
@@ -20,11 +23,7 @@ def command(
     fence: Annotated[bool, Option("--fence", help=_FENCE)] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Turn another tool's prompt file into definitions. Overwrites nothing."""
-    from faircall.cli.output import print_json, say
-    from faircall.definitions.importing import import_prompts
-    from faircall.report.words import inert
-
+    """Overwrites nothing."""
     imported = import_prompts(file, schema or second, out=out, model=model, fence=fence)
     files = [str(path) for path in imported.files]
     if as_json:

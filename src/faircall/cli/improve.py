@@ -1,15 +1,23 @@
 """faircall improve"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from faircall.cli import options as o
+from faircall.cli.output import print_json, progress, say
 from faircall.cli.parameters import Option
 from faircall.core.errors import DecisionError
-
-if TYPE_CHECKING:
-    from faircall.optimize.improvement import Improvement, Improver
-    from faircall.optimize.search import Step
+from faircall.core.loop import wait_for
+from faircall.definitions.references import files_of
+from faircall.optimize.export import check_form, request_fields
+from faircall.optimize.improvement import Improvement, Improver, Options
+from faircall.optimize.saving import check_target, save, yaml_diff
+from faircall.optimize.search import Step
+from faircall.report import exports
+from faircall.report.console import open_console, styled
+from faircall.report.terminal import print_comparison, print_sentence
+from faircall.report.words import counted, figure, money
+from faircall.store.store import Store
 
 
 def command(
@@ -44,15 +52,6 @@ def command(
     ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Search for a better definition, and test it on held-out cases."""
-    from faircall.cli.output import print_json, say
-    from faircall.definitions.references import files_of
-    from faircall.optimize.export import check_form, request_fields
-    from faircall.optimize.improvement import Improver, Options
-    from faircall.optimize.saving import check_target
-    from faircall.report import exports
-    from faircall.store.store import Store
-
     start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
     check_target(start, out)
     if report:
@@ -69,13 +68,8 @@ def command(
         if as_json:
             counts = {"calls": found.calls, "search_calls": found.search_calls, "cost": found.cost}
             told = {"reliable": found.reliable, "sentence": found.sentence, "out": str(out)}
-            print_json(
-                found.history
-                | counts
-                | told
-                | exported
-                | {"comparison": found.comparison.as_dict()}
-            )
+            compared = {"comparison": found.comparison.as_dict()}
+            print_json(found.history | counts | told | exported | compared)
         elif export:
             print_json(exported["export"])
         if not as_json:
@@ -87,20 +81,12 @@ def command(
             raise SystemExit(3)
 
 
-def _search(improver: "Improver", out: Path) -> "Improvement":
-    from faircall.cli.output import progress, say
-    from faircall.core.loop import wait_for
-    from faircall.optimize.saving import revised_yaml, save
-    from faircall.report.words import figure
-
-    def keep_best() -> None:
-        save(revised_yaml(improver.best, out.parent), improver.start, out)
-
-    def show(step: "Step") -> None:
+def _search(improver: Improver, out: Path) -> Improvement:
+    def show(step: Step) -> None:
         score = f"{improver.goal.metric} {figure(step.value)} on {step.cases} dev cases, "
         say(f"{step.calls:>5} calls  {step.change}: {score * bool(step.cases)}{step.fate}")
         if step.fate == "best so far":
-            keep_best()
+            save(improver.best, improver.start, out)
 
     splits = improver.splits
     say(
@@ -118,18 +104,13 @@ def _search(improver: "Improver", out: Path) -> "Improvement":
         if improver.best is improver.start:
             kept = f"Nothing had beaten the start, so {out} was not written."
         else:
-            keep_best()
+            save(improver.best, improver.start, out)
             kept = f"The best so far is in {out}, untested."
         say(f"{kept} The same command resumes from the cache.")
         raise SystemExit(3 if isinstance(stop, DecisionError) else 130) from None
 
 
-def _print(found: "Improvement", out: Path, *, aside: bool) -> None:
-    from faircall.optimize.saving import yaml_diff
-    from faircall.report.console import open_console, styled
-    from faircall.report.terminal import print_comparison, print_sentence
-    from faircall.report.words import counted, money
-
+def _print(found: Improvement, out: Path, *, aside: bool) -> None:
     console = open_console(stderr=aside)
     diff = yaml_diff(found.start, found.decision, out)
     print_comparison(console, found.comparison, cases=5, diff=diff)

@@ -1,10 +1,13 @@
 """faircall init"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 from faircall.cli.options import Json
+from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Argument
+from faircall.definitions.starters import copy_starter, starter_names
 
 
 def command(
@@ -12,12 +15,6 @@ def command(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to put it.")] = Path(),
     as_json: Json = False,
 ) -> None:
-    """Copy a starter with its cases."""
-    import shlex
-
-    from faircall.cli.output import print_json, say
-    from faircall.definitions.starters import copy_starter, starter_names
-
     files = [] if starter is None else copy_starter(starter, folder)
     lines = [str(file) for file in files] or starter_names()
     if as_json:

@@ -1,10 +1,21 @@
 """faircall learn"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
+
+from faircall.backends.classifier.learning import learn
 from faircall.cli import options as o
+from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Option
+from faircall.datasets.cases import load_cases
+from faircall.evaluation.labelling import label_cases
+from faircall.evaluation.runner import Settings
+from faircall.providers.budget import Budget
+from faircall.report.words import counted, inert, with_interval
+from faircall.store.store import Store
 
 _OUT = "The file to write. Default: NAME.learned.json."
 _LOSS = "The accuracy that a cascade may lose; 0.01 is one point."
@@ -24,25 +35,16 @@ def command(
     max_cost: o.MaxCost = None,
     as_json: o.Json = False,
 ) -> None:
-    """Fit the learned classifier and save it. The model labels any unlabelled cases."""
-    import msgspec
-
-    from faircall.cli.output import print_json, say
-    from faircall.datasets.cases import load_cases
-    from faircall.evaluation.learning import learn
-    from faircall.evaluation.runner import Settings
-    from faircall.providers.budget import Budget
-    from faircall.report.words import counted, inert, with_interval
-    from faircall.store.store import Store
-
+    """The model labels any unlabelled cases."""
     decision = o.decision_from(definition, model)
     source = load_cases(decision, cases, o.pairs("--column", column))
     out = out or Path(f"{decision.name}.learned.json")
     with Store() as store:
         budget = None if max_cost is None else Budget(max_cost=max_cost)
         settings = Settings(store, history=False, concurrency=concurrency, budget=budget)
+        label = None if decision.backend.trainable else partial(label_cases, decision, settings)
         found = learn(
-            decision, source, out, settings, max_loss=max_loss, keep_test=keep_test, announce=say
+            decision, source, out, label, max_loss=max_loss, keep_test=keep_test, announce=say
         )
     if as_json:
         print_json(msgspec.to_builtins(found))

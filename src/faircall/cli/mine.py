@@ -1,14 +1,20 @@
 """faircall mine"""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+
+import msgspec
 
 from faircall.cli import options as o
-from faircall.cli.engines import Batch, Ray
+from faircall.cli.output import print_json, progress, say
 from faircall.cli.parameters import Argument, Option
-
-if TYPE_CHECKING:
-    from faircall.mine import Mined
+from faircall.core.errors import excerpt
+from faircall.mine import Mined, mine
+from faircall.report.console import open_console, print_tables, styled
+from faircall.report.table import Table
+from faircall.report.words import counted, money
+from faircall.store.store import Store
 
 _OUT = "The case file to write or add to: .jsonl, .json, or .csv in the web-search tool's form."
 _TOOL = "The tool to label for: NAME, NAME=DESCRIPTION or a definition file. Default: web_search."
@@ -35,20 +41,11 @@ def command(
     concurrency: o.Concurrency = None,
     no_cache: o.NoCache = False,
     max_cost: o.MaxCost = None,
-    batch: Batch = False,
-    ray: Ray = None,
+    batch: o.Batch = False,
+    ray: o.Ray = None,
     show: Annotated[int, Option(min=0, metavar="N", help="How many of each finding to list.")] = 10,
     as_json: o.Json = False,
 ) -> None:
-    """Turn chat logs into labelled cases, and list the calls that production missed."""
-    from contextlib import nullcontext
-
-    import msgspec
-
-    from faircall.cli.output import print_json, progress, say
-    from faircall.mine import mine
-    from faircall.store.store import Store
-
     with nullcontext() if no_rank and not criterion else Store() as store:
         try:
             mined = mine(
@@ -89,12 +86,7 @@ def command(
     raise SystemExit(3 if mined.errors else 0)
 
 
-def _print(mined: "Mined", show: int) -> None:
-    from faircall.core.errors import excerpt
-    from faircall.report.console import open_console, print_tables, styled
-    from faircall.report.table import Table
-    from faircall.report.words import counted, money
-
+def _print(mined: Mined, show: int) -> None:
     def some(counts: dict[str, int]) -> str:
         found = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
         return f" ({found})" if found else ""

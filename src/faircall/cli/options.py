@@ -38,6 +38,10 @@ NoCache = Annotated[bool, Option("--no-cache", help="Call the model even where a
 MaxCost = Annotated[
     float | None, Option(min=0, metavar="USD", help="Stop before spending more than this.")
 ]
+Batch = Annotated[
+    bool, Option("--batch", help="Use the provider's batch API: half price, within 24 hours.")
+]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over a Ray cluster.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 By = Annotated[list[str] | None, Option(metavar="FIELD", help="Also show figures by this field.")]
 Metric = Annotated[

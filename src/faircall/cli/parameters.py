@@ -34,7 +34,7 @@ class Option:
         self.flags, self.help, self.metavar, self.bounds = flags, help, metavar, (min, max)
 
 
-def as_command(name: str, function: Callable[..., None]) -> click.Command:
+def as_command(name: str, summary: str, function: Callable[..., None]) -> click.Command:
     parameters = inspect.signature(function).parameters.values()
     made = [_parameter(each) for each in parameters]
     arguments = [
@@ -42,10 +42,9 @@ def as_command(name: str, function: Callable[..., None]) -> click.Command:
         for argument, each in zip(made, parameters, strict=True)
         if isinstance(argument, click.Argument)
     ]
-    summary = inspect.getdoc(function) or ""
-    text = "\n".join([summary, "", "\b", *arguments]) if arguments else summary
-    brief = summary.partition(". ")[0].partition("\n")[0].rstrip(".") + "."
-    return click.Command(name, callback=function, params=made, help=text, short_help=brief)
+    about = f"{summary} {inspect.getdoc(function) or ''}".strip()
+    text = "\n".join([about, "", "\b", *arguments]) if arguments else about
+    return click.Command(name, callback=function, params=made, help=text, short_help=summary)
 
 
 def _parameter(parameter: inspect.Parameter) -> click.Parameter:

@@ -3,7 +3,11 @@
 from typing import Annotated
 
 from faircall.cli import options as o
+from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Option
+from faircall.pipeline.pipeline import chat_backend
+from faircall.pipeline.prompts import prompt_text
+from faircall.report.words import inert
 
 
 def command(
@@ -16,12 +20,7 @@ def command(
         bool, Option("--json", "--request", help="Print the exact request, as JSON.")
     ] = False,
 ) -> None:
-    """Print the prompts, or the exact request. Calls no model."""
-    from faircall.cli.output import print_json, say
-    from faircall.pipeline.pipeline import chat_backend
-    from faircall.pipeline.prompts import prompt_text
-    from faircall.report.words import inert
-
+    """Calls no model."""
     decision = o.decision_from(definition, model, reason)
     if decision.shape.needs_model and not chat_backend(decision):
         say(f"{decision.model.name} is sent no prompt. This is what a chat model would get.")

@@ -4,8 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 from faircall.cli import options as o
+from faircall.cli.output import print_json
 from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
+from faircall.evaluation.comparison import compare
+from faircall.evaluation.evaluate import load_run
+from faircall.report import exports
+from faircall.report.words import inert
+from faircall.store.store import Store, default_folder
 
 _RUNS = "Run ids, or last, last~1 and so on. Several make a grid. Default: last."
 _OUT = "Write this .html, .md, .xml, .json, .jsonl or .csv file. Default: report-RUN.html."
@@ -18,14 +24,6 @@ def command(
     paired: Annotated[bool, Option("--compare", help="Compare two runs, case by case.")] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Write a report of stored runs: by default, one HTML page that works offline."""
-    from faircall.cli.output import print_json
-    from faircall.evaluation.comparison import compare
-    from faircall.evaluation.evaluate import load_run
-    from faircall.report import exports
-    from faircall.report.words import inert
-    from faircall.store.store import Store, default_folder
-
     references, by = references or ["last"], by or []
     if paired and len(references) != 2:
         raise InputError("--compare takes two runs: faircall report BEFORE AFTER --compare")

@@ -1,9 +1,17 @@
 """faircall review"""
 
+import asyncio
+import threading
+import webbrowser
+from contextlib import suppress
 from typing import Annotated
 
 from faircall.cli import options as o
+from faircall.cli.output import say
 from faircall.cli.parameters import Option
+from faircall.report.words import counted
+from faircall.review.server import serving
+from faircall.review.session import Session
 
 _RUN = "Show the verdicts of this run. Default: the definition's latest."
 
@@ -19,17 +27,7 @@ def command(
     ] = 0,
     no_open: Annotated[bool, Option("--no-open", help="Only print the page's address.")] = False,
 ) -> None:
-    """Label and correct cases by keyboard, in a local page. Each change is saved at once."""
-    import asyncio
-    import threading
-    import webbrowser
-    from contextlib import suppress
-
-    from faircall.cli.output import say
-    from faircall.report.words import counted
-    from faircall.review.server import serving
-    from faircall.review.session import Session
-
+    """Each change is saved at once."""
     session = Session(o.decision_from(definition), cases, o.pairs("--column", column), run)
 
     async def serve() -> None:

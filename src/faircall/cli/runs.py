@@ -1,24 +1,21 @@
 """faircall runs"""
 
+from datetime import datetime
 from typing import Annotated
 
 from faircall.cli.options import Json
+from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Option
+from faircall.report.console import open_console, print_table
+from faircall.report.table import Table
+from faircall.report.words import figure, money
+from faircall.store.store import Store, default_folder
 
 
 def command(
     limit: Annotated[int, Option("--limit", "-n", min=1, max=10**6, help="How many to list.")] = 20,
     as_json: Json = False,
 ) -> None:
-    """List stored runs, newest first."""
-    from datetime import datetime
-
-    from faircall.cli.output import print_json, say
-    from faircall.report.console import open_console, print_table
-    from faircall.report.table import Table
-    from faircall.report.words import figure, money
-    from faircall.store.store import Store, default_folder
-
     headers = []
     if default_folder().exists():
         with Store() as store:

@@ -4,7 +4,11 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from faircall.cli import options as o
+from faircall.cli.output import say
 from faircall.cli.parameters import Argument, Option
+from faircall.providers.environment import setting
+from faircall.server.app import Setup, serve
+from faircall.server.middleware import TOKEN_VARIABLE
 
 _UPSTREAM = "Proxy chat completions to this provider (openai), model (local) or API address."
 _HOLD = "Checked text to hold back. With 1, each part waits for the next to pass."
@@ -44,12 +48,6 @@ def command(
         float, Option(min=0, metavar="SECONDS", help="How long shutdown waits for requests.")
     ] = 30,
 ) -> None:
-    """Serve guards over HTTP, and optionally a guarded OpenAI-compatible proxy."""
-    from faircall.cli.output import say
-    from faircall.providers.environment import setting
-    from faircall.server.app import Setup, serve
-    from faircall.server.middleware import TOKEN_VARIABLE
-
     checks, before, after = (
         [o.decision_from(reference, model) for reference in references or ()]
         for references in (definitions, inputs, outputs)

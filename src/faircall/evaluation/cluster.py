@@ -86,7 +86,7 @@ class _Embedded(Wrapper):
 async def _spread_cases(
     job: Job, services: Services, workers: Workers, ray: Any, record: Record
 ) -> None:
-    plan = ray.put(await asyncio.to_thread(_opener, job.decision, services))
+    plan = ray.put(await asyncio.to_thread(_pipeline_factory, job.decision, services))
     size = max(1, min(_LARGEST_CHUNK, job.planned // (8 * workers.count)))
     width = width_for(job.decision.backend, services.concurrency)
     work = job.work()
@@ -119,7 +119,7 @@ async def _spread_cases(
     await together([feed() for _ in range(workers.count)])
 
 
-def _opener(decision: Decision, services: Services) -> Callable[[], Decider]:
+def _pipeline_factory(decision: Decision, services: Services) -> Callable[[], Decider]:
     """How a worker gets the pipeline, without the driver's case files."""
     Pipeline(decision, services)  # For its errors and notes.
     classifier, training = cascade_backend(decision) or decision.backend, services.training

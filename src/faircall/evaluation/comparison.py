@@ -71,7 +71,7 @@ class Comparison:
 
     @property
     def cost(self) -> tuple[float | None, float | None]:
-        """For one case."""
+        """The cost of one case, before and after."""
         return self.before.totals.cost_per_case, self.after.totals.cost_per_case
 
     @property
@@ -88,11 +88,11 @@ class Comparison:
         if self.regressions:
             return "worse"
         # The cases without a verdict may be the very ones that it would get wrong.
-        return "unclear" if self._moved == "better" and self.after.missing_count else self._moved
+        return "unclear" if self._trend == "better" and self.after.missing_count else self._trend
 
     @property
-    def _moved(self) -> Outcome:
-        """A finding needs both the test and the interval."""
+    def _trend(self) -> Outcome:
+        """How the deciding metric moved. Both the test and the interval must show it."""
         found = self.metrics[self.metric]
         if self.p_value is None or found.low is None or found.high is None:
             return "unclear"
@@ -104,14 +104,19 @@ class Comparison:
     @property
     def shortfall(self) -> str | None:
         """Why this comparison cannot pass as a gate, whatever its verdict."""
-        total = self.paired + sum(map(len, (self.only_before, self.edited, self.errored)))
         if self.after.missing_count:
             return f"No verdict for {self.after.missing_count:,} of the new run's trials."
+        unreached = (self.before.header.planned - self.before.count) // self.before.header.repeat
+        causes = {
+            "changed their text": len(self.edited),
+            "are not in the new run": len(self.only_before),
+            "have no verdict in the baseline": len(self.errored),
+            "were never reached by the baseline": unreached,
+        }
+        total = self.paired + sum(causes.values())
         if self.paired >= _LEAST_PAIRED * total:
             return None
-        causes = {"changed their text": self.edited, "are not in the new run": self.only_before}
-        causes["have no verdict in the baseline"] = self.errored
-        why = listing([f"{len(ids):,} {cause}" for cause, ids in causes.items() if ids], "and")
+        why = listing([f"{count:,} {cause}" for cause, count in causes.items() if count], "and")
         return (
             f"Only {self.paired:,} of the baseline's {total:,} cases were paired, under "
             f"{_LEAST_PAIRED:.0%}: {why}. Run the same cases, or write a new baseline."
@@ -126,7 +131,7 @@ class Comparison:
     def cases_needed(self) -> int | None:
         """About how many cases would show a difference of this size four times in five."""
         found = self.metrics[self.metric]
-        if self._moved != "unclear" or found.low is None or found.high is None:
+        if self._trend != "unclear" or found.low is None or found.high is None:
             return None
         # With no difference seen, it is the size that would show one of 0.02.
         error = (found.high - found.low) / 3.92
@@ -137,14 +142,14 @@ class Comparison:
     def sentence(self) -> str:
         found, name = self.metrics[self.metric], _NAMES.get(self.metric, self.metric)
         cases = f"on {self.paired:,} cases"
-        if self.regressions and self._moved != "worse":
+        if self.regressions and self._trend != "worse":
             return f"Worse: {listing(map(self._movement, self.regressions[:3]), 'and')} {cases}."
         if found.difference is None or found.low is None:
             return f"Too close to call: these {self.paired:,} paired cases cannot measure {name}."
         moved = self._movement(self.metric)
         if self.verdict != "unclear":
             return f"{self.verdict.capitalize()}: {moved} {cases}."
-        if self._moved != "unclear":
+        if self._trend != "unclear":
             return f"Not settled: {moved} {cases}, but others got no verdict."
         if not found.difference:
             return (
@@ -201,9 +206,7 @@ def compare(
     without labels, the mean score or the rate. A reliable fall in a `watched` metric outranks it.
     """
     decision = after.decision
-    check_comparable(before.decision, decision)
-    if metric:
-        check_metric(decision, metric)
+    check_comparable(before.decision, decision, metric)
     comparison = Comparison(before, after, metric or decision.shape.compared_by)
     earlier = {trials[0].case.id: trials for trials in before.by_case()}
     tallies, relabelled = (Tally(), Tally()), 0
@@ -259,12 +262,14 @@ def _test(comparison: Comparison, pair: Pair, watched: Collection[str], *, chose
         comparison.regressions = [name for name in fallen if p_values[name] <= _LEVEL / 2]
 
 
-def check_comparable(before: Decision, after: Decision) -> None:
+def check_comparable(before: Decision, after: Decision, metric: str | None) -> None:
     if (before.shape.key, before.shape.points) != (after.shape.key, after.shape.points):
         raise InputError(
             f"{before.name} and {after.name} give different kinds of answer, so their verdicts "
             "cannot be paired. Compare runs of one shape and scale."
         )
+    if metric:
+        check_metric(after, metric)
 
 
 def _change(decision: Decision, old: list[Trial], new: list[Trial]) -> Change | None:

@@ -1,4 +1,4 @@
-"""Make a job's trials, recording each as it comes."""
+"""Run a job: decide each of its cases, and record each trial as it ends."""
 
 import asyncio
 import secrets
@@ -59,13 +59,13 @@ async def work_through(
             if trial.error and trial.error.kind in FATAL_KINDS:
                 stopped = Failure(NOT_RUN, NOT_RUN_MESSAGE)
             record(position, trial)
-            await asyncio.sleep(0)  # A cached or learned verdict never waits, and Ctrl-C must.
+            await asyncio.sleep(0)  # Cached and learned verdicts never yield, so Ctrl-C needs this.
 
     await together([worker() for _ in range(width)])
 
 
 def width_for(backend: Backend, concurrency: int | None) -> int:
-    """How many cases to have under way."""
+    """How many cases to decide at once."""
     return 1 if backend.concurrency == 1 else concurrency or backend.concurrency
 
 
@@ -145,7 +145,7 @@ async def execute(job: Job, settings: Settings) -> Run:
         nonlocal number
         outcome = totals.add(trial)
         if history:
-            # Only now, so that a run that could not start leaves nothing behind.
+            # Saved with the first trial, so that a run that cannot start is not stored.
             number = number or history.save_header(header)
             history.add_trial(number, position, outcome, trial)
         else:
@@ -175,11 +175,10 @@ async def execute(job: Job, settings: Settings) -> Run:
 
 async def execute_all(jobs: Sequence[Job], settings: Settings) -> list[Run]:
     """Run jobs at once, except those whose backends take one case at a time: they fill the CPU."""
+    # Connect first, so that a missing key stops them all before any call is paid for.
     for job in jobs:
         if chat := chat_backend(job.decision):
-            chat.connect(
-                Services(concurrency=settings.concurrency)
-            )  # A missing key stops them all.
+            chat.connect(Services(concurrency=settings.concurrency))
     turn = asyncio.Lock()
 
     async def one(job: Job) -> Run:

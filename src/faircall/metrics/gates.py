@@ -55,15 +55,16 @@ def check_metric(definition: Definition, name: str, others: Sequence[str] = ()) 
 
 
 def check_requirements(definition: Definition) -> None:
-    """Refuse a requirement on an unknown metric, or with a bound that is in the wrong unit."""
+    """Refuse an unknown metric, and a bound that decides nothing or is in the wrong unit."""
     for name, text in definition.require.items():
         check_metric(definition, name, OTHER_FIGURES)
         line = Requirement.parse(name, text)
         low, high = (0, math.inf) if name in OTHER_FIGURES else value_range(definition, name)
         high, bound = 100 if name == "percent_correct" else high, line.bound
+        always = (("<=", high), (">=", low))
         if name == "percent_correct" and 0 < bound <= 1:
             problem, remedy = "is under 1%", f"It is in percent: write {100 * bound:g}"
-        elif bound == 0 or (low <= bound <= high and (line.comparison, bound) != ("<=", high)):
+        elif bound == 0 or (low <= bound <= high and (line.comparison, bound) not in always):
             continue
         else:
             never = "fail" if line.holds(low) else "be met"

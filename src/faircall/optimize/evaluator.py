@@ -15,7 +15,7 @@ from faircall.pipeline.pipeline import Pipeline, chat_backend
 from faircall.shapes.prompt import without_thinking
 
 # These are the fault of one prompt on one case. Any other error is an outage.
-_OWN_FAULTS = ("unreadable", "cut_short", "refusal", "too_long")
+_PROMPT_ERRORS = ("unreadable", "cut_short", "refusal", "too_long")
 
 
 class MemoryCache(dict[str, Verdict]):
@@ -30,7 +30,7 @@ class CandidateEvaluator:
     on_call: Callable[[], None]
     used: int = 0
     """Verdicts and texts asked for, cached or not, so that a resumed search takes the same path."""
-    dearest: float = 0.0
+    highest_cost: float = 0.0
     """The highest mean cost of a verdict that any candidate has had."""
     _pipelines: dict[str, Pipeline] = field(default_factory=dict)
     _trials: dict[tuple[str, str], Trial] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class CandidateEvaluator:
 
         def record(_: int, trial: Trial) -> None:
             made.append(trial)
-            if trial.verdict is not None or (trial.error and trial.error.kind in _OWN_FAULTS):
+            if trial.verdict is not None or (trial.error and trial.error.kind in _PROMPT_ERRORS):
                 self._trials[decision.hash, trial.case.id] = trial
                 if (plain.hash, trial.case.id) not in self._asked:
                     self._asked.add((plain.hash, trial.case.id))
@@ -59,10 +59,10 @@ class CandidateEvaluator:
         work = ((position, case, 0) for position, case in enumerate(missing))
         await work_through(pipeline, work, width, record)
         for error in (trial.error for trial in made):
-            if error and error.kind not in (*_OWN_FAULTS, NOT_RUN):
+            if error and error.kind not in (*_PROMPT_ERRORS, NOT_RUN):
                 raise DecisionError(error.kind, error.message)
         costs = [t.verdict.usage.cost or 0.0 for t in made if t.verdict is not None]
-        self.dearest = max(self.dearest, sum(costs) / max(len(costs), 1))
+        self.highest_cost = max(self.highest_cost, sum(costs) / max(len(costs), 1))
         return [self._trials[decision.hash, case.id] for case in cases]
 
     async def text(self, author: Decision, request: Request, variant: str = "") -> str:
@@ -78,7 +78,7 @@ class CandidateEvaluator:
         try:
             reply = await model(request)
         except DecisionError as error:
-            if error.kind in _OWN_FAULTS:
+            if error.kind in _PROMPT_ERRORS:
                 return ""
             raise
         text = "" if reply.ending == "refusal" else without_thinking(reply.text)

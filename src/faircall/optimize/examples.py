@@ -44,7 +44,7 @@ class ExamplePicker:
             if _can_be_shown(start, case):
                 self._classes[kind_of(case)].append(case)
 
-    def study(self, parent: Decision, trials: list[Trial], seed: str) -> None:
+    def update(self, parent: Decision, trials: list[Trial], seed: str) -> None:
         """Take in a candidate's trials on train, and reorder each class with its mistakes first."""
         self._chance = random.Random(seed)
         self._seen |= {t.case.id: t for t in trials if outcome_of(parent, t) == "right"}

@@ -57,31 +57,31 @@ async def successive_halving(
     on_drop: Callable[[Candidate, str], None],
 ) -> list[Candidate]:
     """Those that reached the end, best first. The champion wins ties."""
-    field_ = [champion, *challengers]
+    remaining = [champion, *challengers]
     for stage, size in enumerate(stage_sizes(len(dev))):
-        for candidate in field_:
+        for candidate in remaining:
             candidate.trials = await evaluator.trials(candidate.decision, dev[:size])
         # An error is no score, good or bad; but a prompt that causes them is no candidate.
-        allowed = _errors(field_[0]) + size // 20
-        for candidate in [c for c in field_ if _errors(c) > allowed]:
-            field_.remove(candidate)
+        allowed = _errors(remaining[0]) + size // 20
+        for candidate in [c for c in remaining if _errors(c) > allowed]:
+            remaining.remove(candidate)
             on_drop(candidate, f"dropped: {_errors(candidate)} cases got no verdict")
-        ranked = _ranked(field_, goal)
+        ranked = _ranked(remaining, goal)
         if size == len(dev):
             return ranked
         close = [c for c in ranked if c is not champion and not _behind(c, ranked[0], _WEAK)]
         going_on = (close if stage else _varied(close))[: survivors(len(challengers), stage)]
         # In the order of entry, so that the earlier one wins a tie.
         going_on.sort(key=challengers.index)
-        if champion in field_ and not _behind(champion, ranked[0], _STRONG):
+        if champion in remaining and not _behind(champion, ranked[0], _STRONG):
             going_on.insert(0, champion)
         for candidate in ranked:
             if candidate not in going_on:
                 on_drop(candidate, "dropped")
-        field_ = going_on
-        if field_ == [champion]:
+        remaining = going_on
+        if remaining == [champion]:
             break
-    return field_
+    return remaining
 
 
 def _varied(ranked: list[Candidate]) -> list[Candidate]:

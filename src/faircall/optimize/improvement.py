@@ -1,7 +1,7 @@
 """Search, then test once: the whole of `improve`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -20,7 +20,7 @@ from faircall.evaluation.run import Run
 from faircall.evaluation.runner import Settings, execute
 from faircall.optimize.evaluator import CandidateEvaluator, MemoryCache
 from faircall.optimize.goal import Goal
-from faircall.optimize.saving import revised_yaml, save
+from faircall.optimize.saving import save
 from faircall.optimize.search import Search, Step
 from faircall.optimize.splits import Splits
 from faircall.pipeline.decision import Decision, load
@@ -66,7 +66,7 @@ class Improvement:
 
     @property
     def reliable(self) -> bool:
-        return self.goal.is_met_by(self.comparison) and not self.comparison.after.missing_count
+        return self.goal.is_met_by(self.comparison)
 
     @property
     def sentence(self) -> str:
@@ -94,7 +94,7 @@ class Improvement:
 
     def save(self, path: str | Path) -> None:
         """Write the new definition, with the original's comments."""
-        save(revised_yaml(self.decision, Path(path).parent), self.start, Path(path))
+        save(self.decision, self.start, Path(path))
 
 
 @dataclass
@@ -106,7 +106,6 @@ class Improver:
     options: Options
     on_step: Callable[[Step], None] = lambda step: None
     on_call: Callable[..., None] = lambda *_: None
-    steps: list[Step] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         start, options = self.start, self.options
@@ -123,15 +122,18 @@ class Improver:
         test = self._test_job(start)
         # A reply without a call may need a second call, to tell a question from an answer.
         checks = start.follow_up or (test.follow_ups and start.follow_up is None)
-        self._each = 1 + bool(checks) + bool(start.argument_judge and not checks)
-        self._reserve = 2 * test.count * self._each if chat_backend(start) else 0
+        self._calls_per_case = 1 + bool(checks) + bool(start.argument_judge and not checks)
+        self._test_calls = 2 * test.count * self._calls_per_case if chat_backend(start) else 0
         limit = options.get("max_calls")
-        self.max_calls = self._reserve + _USUAL_SEARCH * self._each if limit is None else limit
-        if (spare := self.max_calls - self._reserve) < _SMALLEST_SEARCH * self._each:
+        self.max_calls = (
+            self._test_calls + _USUAL_SEARCH * self._calls_per_case if limit is None else limit
+        )
+        least = _SMALLEST_SEARCH * self._calls_per_case
+        if (spare := self.max_calls - self._test_calls) < least:
             raise InputError(
-                f"The final test needs {self._reserve:,} calls, which leaves too few of "
+                f"The final test needs {self._test_calls:,} calls, which leaves too few of "
                 f"{self.max_calls:,} to search with. Allow at least "
-                f"{self._reserve + _SMALLEST_SEARCH * self._each:,}, and better several times that."
+                f"{self._test_calls + least:,}, and better several times that."
             )
         self._budget = Budget(spare, options.get("max_cost"))
         self._settings = Settings(
@@ -152,18 +154,18 @@ class Improver:
             self.splits.dev,
             self.goal,
             self._evaluator,
-            self._author(),
-            allowance=spare // self._each,
+            self._writer(),
+            allowance=spare // self._calls_per_case,
             meanings=options.get("meanings", False),
             seed=options.get("seed", 0),
-            on_step=self._stepped,
+            on_step=lambda step: self.on_step(step),
         )
 
     @property
     def best(self) -> Decision:
         return self._search.best.decision
 
-    def _author(self) -> Decision:
+    def _writer(self) -> Decision:
         writer = self.options.get("writer")
         author = self.start.replace(model=writer) if writer else self.start
         if (chat := chat_backend(author)) is None:
@@ -182,7 +184,7 @@ class Improver:
         """Lower the search's cost limit by what the final test may cost."""
         if (once := (await estimate(self._test_job(self.start), Settings())).cost) is None:
             raise InputError("This model has no known price, so a cost limit cannot be kept.")
-        self._test_cost = 3 * once * self._each
+        self._test_cost = 3 * once * self._calls_per_case
         if limit <= self._test_cost:
             raise InputError(
                 f"The final test may cost ${self._test_cost:.4f}. Allow more than that."
@@ -191,14 +193,10 @@ class Improver:
 
     def _called(self) -> None:
         if (limit := self.options.get("max_cost")) is not None:
-            # Examples make a prompt dearer, and the test with it.
-            seen = 2 * self._evaluator.dearest * len(self.splits.test) * self._each
+            # Examples make a prompt cost more, and the final test with it.
+            seen = 2 * self._evaluator.highest_cost * len(self.splits.test) * self._calls_per_case
             self._budget.max_cost = limit - max(self._test_cost, 1.2 * seen)
         self.on_call()
-
-    def _stepped(self, step: Step) -> None:
-        self.steps.append(step)
-        self.on_step(step)
 
     def _test_job(self, decision: Decision) -> Job:
         splits = self.splits
@@ -231,7 +229,7 @@ class Improver:
             calls=self._budget.calls,
             search_calls=self._evaluator.used,
             cost=None if None in spent else sum(cost or 0.0 for cost in spent),
-            steps=self.steps,
+            steps=self._search.steps,
         )
         after.header.attachments["improve"] = found.history
         if self._store:

@@ -92,7 +92,8 @@ def check_target(start: Decision, path: Path) -> None:
     check_writable(path, files_of(start))
 
 
-def save(text: str, start: Decision, path: Path) -> None:
+def save(decision: Decision, start: Decision, path: Path) -> None:
+    text = revised_yaml(decision, path.parent)
     check_target(start, path)
     with replacing(path) as file:
         file.write(text)

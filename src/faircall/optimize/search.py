@@ -67,13 +67,14 @@ class Search:
         self._picker = ExamplePicker(self.start, self.train, self.evaluator, self.author)
         self._tried = {self.start.hash}
         self._on_train: list[Trial] = []
+        self.steps: list[Step] = []
 
     @property
     def left(self) -> int:
         return max(0, self.allowance - self.evaluator.used)
 
     async def run(self) -> None:
-        await self._study("0", _FIRST_FIT if chat_backend(self.start) else len(self.dev))
+        await self._run_on_train("0", _FIRST_FIT if chat_backend(self.start) else len(self.dev))
         if not any(trial.verdict is not None for trial in self._on_train):
             error = self._on_train[0].error
             assert error is not None
@@ -87,20 +88,20 @@ class Search:
                 return
             champion, dev = self._champion, evenly_mixed(self.dev, seed)
             winner, *others = await successive_halving(
-                champion, challengers, dev, self.evaluator, self.goal, self._note
+                champion, challengers, dev, self.evaluator, self.goal, self._log_step
             )
             for other in others:
-                self._note(other, "beaten")
+                self._log_step(other, "beaten")
             rivals = [c for c in challengers if c.family != winner.family and c.trials]
             self._runner_up = max(rivals, key=self._standing, default=None)
             idle = idle + 1 if winner is champion else 0
             if winner is not champion:
                 self._champion = winner
-                await self._offer(winner)
+                await self._keep_if_best(winner)
             can_halve = idle < _PATIENCE and self._affords_halving
             if not can_halve and (winner is champion or not self._has_probabilities):
                 return
-            await self._study(seed, len(self.dev))
+            await self._run_on_train(seed, len(self.dev))
             if winner is not champion:
                 await self._calibrate()
 
@@ -115,7 +116,7 @@ class Search:
     def _has_probabilities(self) -> bool:
         return any(is_tunable(self.start, trial) for trial in self._on_train)
 
-    async def _study(self, seed: str, to_fit: int) -> None:
+    async def _run_on_train(self, seed: str, to_fit: int) -> None:
         """Run the champion on a fresh part of train, to find mistakes and to fit thresholds on."""
         decision = self._champion.decision
         shown = {case.cluster for case in decision.examples}
@@ -135,19 +136,21 @@ class Search:
         if thresholds and (self._champion.trials or self.left >= len(self.dev)):
             change = f"thresholds fitted to {self._champion.change}"
             self._champion.trials = await self.evaluator.trials(decision, self.dev)
-            await self._offer(Candidate(decision.replace(thresholds=thresholds), change, "fit"))
+            await self._keep_if_best(
+                Candidate(decision.replace(thresholds=thresholds), change, "fit")
+            )
 
-    async def _offer(self, candidate: Candidate) -> None:
+    async def _keep_if_best(self, candidate: Candidate) -> None:
         """Make a candidate that has met all of dev the best, if it beats the best."""
         candidate.trials = await self.evaluator.trials(candidate.decision, self.dev)
         # A best that has not met all of dev was dropped in halving for being far behind.
         if len(self.best.trials) == len(self.dev):
             theirs = self.goal.rank(self.best.decision, self.best.trials)
             if self.goal.rank(candidate.decision, candidate.trials) <= theirs:
-                self._note(candidate, "beaten")
+                self._log_step(candidate, "beaten")
                 return
         self.best = candidate
-        self._note(candidate, "best so far")
+        self._log_step(candidate, "best so far")
 
     def _room(self, set_aside: int = 0) -> int:
         """How many challengers the call budget can compare, with calls left to tune the best."""
@@ -160,7 +163,7 @@ class Search:
     async def _propose(self, seed: str) -> list[Candidate]:
         """As many new candidates as the call budget can compare, the most promising first."""
         parent, picker = self._champion.decision, self._picker
-        picker.study(parent, self._on_train, seed)
+        picker.update(parent, self._on_train, seed)
         found, seconds = self._crossed(), list[Candidate]()
         if not (sets := picker.variations(parent)):
             tried = await self._new_sets(seed)
@@ -211,14 +214,16 @@ class Search:
         text = part.reworded(parent, await self.evaluator.text(self.author, request, seed))
         known = prompt_text(self.start)
         if why := objection(text, part.text(self.start), known, self.train):
-            self._note(Candidate(parent, str(part), "wording"), f"rejected: {why}")
+            self._log_step(Candidate(parent, str(part), "wording"), f"rejected: {why}")
             return None
         return Candidate(part.applied(parent, text), str(part), "wording")
 
-    def _note(self, candidate: Candidate, fate: str) -> None:
+    def _log_step(self, candidate: Candidate, fate: str) -> None:
         def value(of: Candidate) -> float | None:
             return self.goal.figures(of.decision, of.trials).get(self.goal.metric)
 
         met = len(candidate.trials)
         best = value(self.best) if len(self.best.trials) == len(self.dev) else None
-        self.on_step(Step(self.evaluator.used, candidate.change, met, value(candidate), best, fate))
+        step = Step(self.evaluator.used, candidate.change, met, value(candidate), best, fate)
+        self.steps.append(step)
+        self.on_step(step)

@@ -5,7 +5,6 @@ from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from faircall.backends.classifier.cascade import is_loss
 from faircall.backends.classifier.fits import stated_loss, too_few
@@ -13,12 +12,9 @@ from faircall.backends.classifier.fitting import Fitter
 from faircall.backends.classifier.saved import check_replaceable, write_classifier
 from faircall.backends.classifier.training import MOST_TRAINING_CASES, group_keys, require_covered
 from faircall.core.case import Case
-from faircall.core.errors import DecisionError, InputError
-from faircall.core.loop import wait_for
-from faircall.evaluation.job import Job
-from faircall.evaluation.runner import Settings, execute
+from faircall.core.definition import Definition
+from faircall.core.errors import InputError
 from faircall.metrics.quality import Metric, share
-from faircall.pipeline.decision import Decision
 
 
 class Learned(Struct):
@@ -37,23 +33,23 @@ class Learned(Struct):
 
 
 def learn(
-    decision: Decision,
+    definition: Definition,
     source: Iterable[Case],
     out: Path,
-    settings: Settings,
+    label: Callable[[Sequence[Case]], list[Case]] | None,
     *,
     max_loss: float | None = None,
     keep_test: bool = False,
     announce: Callable[[str], None] = lambda _: None,
 ) -> Learned:
-    """Fit on the examples and `source`, and write `out`. The decision's model labels the cases
-    that have no label. Cases marked `split: test` are never used; with `keep_test`, nor are those
-    that fall in that split by hash."""
-    max_loss = stated_loss(decision) if max_loss is None else max_loss
+    """Fit on the examples and `source`, and write `out`. `label` gives the unlabelled cases
+    a model's verdicts; it is None where the classifier is the only model. Cases marked `split:
+    test` are never used; with `keep_test`, nor are those that fall in that split by hash."""
+    max_loss = stated_loss(definition) if max_loss is None else max_loss
     if not 0 <= max_loss < 1:
         raise InputError("--max-loss is a share from 0 to below 1: one point of accuracy is 0.01.")
-    if decision.extras:
-        raise InputError(f"{decision.name} has extras, which the learned model cannot give.")
+    if definition.extras:
+        raise InputError(f"{definition.name} has extras, which the learned model cannot give.")
     check_replaceable(out)
     usable = (c for c in source if (c.assigned_split if keep_test else c.split) != "test")
     cases = list(islice(usable, MOST_TRAINING_CASES + 1))
@@ -62,42 +58,29 @@ def learn(
     unlabelled = [case for case in cases if case.expected is None]
     by_model: list[Case] = []
     notes = []
-    if unlabelled and decision.backend.trainable:
+    if unlabelled and label is None:
         announce(f"Left out {len(unlabelled):,} unlabelled cases. `--model M` has M label them.")
         unlabelled = []
-    elif unlabelled:
-        announce(f"Asking {decision.model.name} to label {len(unlabelled):,} cases.")
-        by_model = _labelled_by_model(decision, unlabelled, settings)
+    elif unlabelled and label:
+        announce(f"Asking {definition.model.name} to label {len(unlabelled):,} cases.")
+        by_model = label(unlabelled)
         notes.append("The figures count the model's verdicts as right.")
-    training = [*decision.examples, *(c for c in cases if c.expected is not None), *by_model]
-    if decision.backend.trainable:
-        require_covered(decision, training)
-    fit, held = Fitter(decision, training).fit()
+    training = [*definition.examples, *(c for c in cases if c.expected is not None), *by_model]
+    if label is None:
+        require_covered(definition, training)
+    fit, held = Fitter(definition, training).fit()
     seen = (key for case in training for key in group_keys(case))
-    write_classifier(out, decision, fit, len(training), seen, max_loss)
+    write_classifier(out, definition, fit, len(training), seen, max_loss)
     return Learned(
         file=str(out),
         count=len(training),
         model_labelled_count=len(by_model),
         error_count=len(unlabelled) - len(by_model),
         max_loss=max_loss,
-        accuracy=share((h.case, not is_loss(decision, h.case, h.verdict)) for h in held),
+        accuracy=share((h.case, not is_loss(definition, h.case, h.verdict)) for h in held),
         local_share=share(
-            (h.case, fit.tuning.trusts(decision, h.verdict, h.familiarity, max_loss)) for h in held
+            (h.case, fit.tuning.trusts(definition, h.verdict, h.familiarity, max_loss))
+            for h in held
         ),
         notes=notes + too_few(fit.tuning, max_loss),
     )
-
-
-def _labelled_by_model(decision: Decision, cases: Sequence[Case], settings: Settings) -> list[Case]:
-    # The classifier must not learn from its own verdicts.
-    labeller = decision.replace(cascade=None) if decision.cascade else decision
-    run = wait_for(execute(Job(labeller, cases, scored=False), settings))
-    if run.header.stopped or run.error_count * 2 > run.count:
-        error = next(trial.error for trial in run.trials if trial.error)
-        raise DecisionError(
-            error.kind,
-            f"No verdict for {run.error_count:,} of {run.count:,} cases, so nothing was saved. "
-            f"{run.header.stopped or error.message}",
-        )
-    return [replace(t.case, expected=t.verdict.answer) for t in run.trials if t.verdict is not None]
