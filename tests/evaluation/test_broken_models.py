@@ -205,3 +205,18 @@ def test_a_bound_in_the_wrong_unit_is_refused(require, said):
 def test_a_percentage_of_percent_correct_is_in_its_own_unit():
     run = scored(FLAG | {"require": {"percent_correct": ">= 90%"}}, [True, False], [True, True])
     assert not run.passed
+
+
+def test_a_bound_at_the_bottom_of_a_scale_is_refused():
+    judge = {"instructions": "Rate it.", "scale": [1, 5], "require": {"mean": ">= 1"}}
+    with pytest.raises(faircall.InputError, match="can never fail, as it runs from 1 to 5"):
+        scored(judge, [3], [3])
+
+
+def test_an_interrupted_baseline_passes_nothing():
+    before = scored(FLAG, [True] * 3, [True] * 3)
+    before.header.planned = 200
+    found = faircall.compare(before, scored(FLAG, [True] * 200, [True] * 3 + [False] * 197))
+    assert not found.passed
+    assert "Only 3 of the baseline's 200 cases" in found.shortfall
+    assert "197 were never reached" in found.shortfall

@@ -19,7 +19,7 @@ from faircall.evaluation.engines import choose_engine
 from faircall.evaluation.job import Job
 from faircall.evaluation.run import Run
 from faircall.evaluation.runner import Settings, execute_all
-from faircall.evaluation.slices import Slicer
+from faircall.evaluation.totals import Slicer
 from faircall.providers.budget import Budget
 from faircall.report.exports import check_target, export, summaries
 from faircall.report.words import counted, inert, money

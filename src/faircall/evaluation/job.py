@@ -1,5 +1,6 @@
 """What a run will do, checked before any model is called."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,12 @@ from faircall.datasets.cases import CaseFile
 from faircall.datasets.selection import Selection
 from faircall.pipeline.decision import Decision
 from faircall.pipeline.pipeline import cascade_backend
+
+_SHOWN = "the model sees them, or others of their group, as examples."
+_FITTED_ON = (
+    "the saved classifier was fitted on them, or on others of their group. "
+    "`faircall learn --keep-test` keeps some back."
+)
 
 
 @dataclass
@@ -38,21 +45,11 @@ class Job:
         examples = self.decision.examples if self.scored else ()
         self._shown = {key for case in examples for key in (case.fingerprint, case.cluster)}
         self._trained = cascade_backend(self.decision) or self.decision.backend
-        self._left_out = self._known = 0
         found = audit(self.decision, self.cases())
         self.count = found.count
         self.follow_ups = found.expects_questions
         self.warnings = found.warnings if self.scored else []
-        if self._left_out:
-            self.warnings.append(
-                f"Left out {self._left_out} of the cases: the model sees them, or others of "
-                "their group, as examples."
-            )
-        if self._known:
-            self.warnings.append(
-                f"Left out {self._known} of the cases: the saved classifier was fitted on them, "
-                "or on others of their group. `faircall learn --keep-test` keeps some back."
-            )
+        self.warnings += [f"Left out {n} of the cases: {why}" for why, n in self._left_out.items()]
         if not found.count:
             place = self.file or "the cases given"
             why = " after the filters" if self.selection != Selection() else ""
@@ -74,12 +71,12 @@ class Job:
         return self.count * self.repeat
 
     def cases(self) -> Iterator[Case]:
-        self._left_out = self._known = 0
+        self._left_out = Counter[str]()
         for case in filter(self.selection, self.source):
             if self._shown and not self._shown.isdisjoint((case.fingerprint, case.cluster)):
-                self._left_out += 1
+                self._left_out[_SHOWN] += 1
             elif self.scored and self._trained.has_seen(self.decision, case):
-                self._known += 1
+                self._left_out[_FITTED_ON] += 1
             else:
                 yield case
 

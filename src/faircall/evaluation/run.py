@@ -11,8 +11,7 @@ import msgspec
 
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import case_record
-from faircall.evaluation.slices import Slicer
-from faircall.evaluation.totals import Totals, outcome_of
+from faircall.evaluation.totals import Slicer, Totals, outcome_of
 from faircall.pipeline.decision import Decision
 from faircall.store.store import Outcome, RunHeader, Store
 

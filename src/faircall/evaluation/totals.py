@@ -1,4 +1,4 @@
-"""Running totals of a run's trials."""
+"""Running totals of a run's trials, and the slices that they can be taken over."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from faircall.core.case import Case
 from faircall.core.definition import Definition
+from faircall.core.errors import InputError
+from faircall.core.spelling import folded, number
 from faircall.core.verdict import Trial
 from faircall.store.store import Outcome
 
 if TYPE_CHECKING:
     from faircall.metrics.quality import Quality
     from faircall.metrics.tally import Tally
+
+_MOST_SLICES = 200
+_NONE = "(none)"
 
 
 def outcome_of(definition: Definition, trial: Trial) -> Outcome:
@@ -101,3 +107,35 @@ class Totals:
         from faircall.metrics.quality import quality
 
         return quality(self._definition, self._tallied().sample())
+
+
+class Slicer:
+    """Names a case's slice by a field, ignoring letter case and rounding numbers of many values.
+
+    Raises InputError if no case has the field, or it has too many values.
+    """
+
+    def __init__(self, field: str, cases: Iterable[Case]) -> None:
+        self._field = field
+        numbers = {value: number(value) for value in set(map(self._value, cases)) if value}
+        if not numbers:
+            raise InputError(f'No case has a field "{field}" to slice by.')
+        if None in numbers.values():
+            spellings = {folded(value): value for value in sorted(numbers)}
+            self._names = {value: spellings[folded(value)] for value in numbers}
+            self.order = [*sorted(spellings.values()), _NONE]
+        else:
+            whole = len({round(n or 0) for n in numbers.values()}) > 2 or len(numbers) > 12
+            self._names = {v: f"{round(n or 0) if whole else n:g}" for v, n in numbers.items()}
+            self.order = [*sorted(set(self._names.values()), key=float), _NONE]
+        if len(self.order) - 1 > _MOST_SLICES:
+            raise InputError(f'"{field}" has over {_MOST_SLICES} values, too many to slice by.')
+
+    def __call__(self, case: Case) -> str:
+        return self._names.get(self._value(case), _NONE)
+
+    def _value(self, case: Case) -> str:
+        value = case.field(self._field)
+        if isinstance(value, list | tuple):
+            value = ", ".join(map(str, value))
+        return "" if value is None else str(value).strip()

@@ -36,8 +36,8 @@ def share_interval(hits: Floats, among: Floats) -> tuple[float, float]:
         independent = share * (1 - share) * total
         seen = scatter / independent if independent > 1e-12 and groups > 1 else total / worst
         # Few groups show the rarer outcome: lean towards the worst case until more do.
-        telling = min(int((hits > 0).sum()), int((hits < among).sum()))
-        trust = telling / (telling + 3)
+        informative = min(int((hits > 0).sum()), int((hits < among).sum()))
+        trust = informative / (informative + 3)
         size = total / max(1.0, trust * seen + (1 - trust) * total / worst)
         size *= (student(round(total)) / student(groups)) ** 2
     return _wilson_low(share, size), 1 - _wilson_low(1 - share, size)

@@ -32,11 +32,11 @@ class Share:
     def each(self) -> Floats:
         return self.hits
 
-    def shaped(self, share: Floats) -> Floats:
+    def from_share(self, share: Floats) -> Floats:
         return 2 * share / (1 + share) if self.is_f1 else share
 
     def __call__(self, weights: Floats) -> Floats:
-        return self.shaped(ratio(weights @ self.hits, weights @ self.among))
+        return self.from_share(ratio(weights @ self.hits, weights @ self.among))
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from faircall.core.definition import Definition
-from faircall.metrics.intervals import draw_interval, resamples
-from faircall.metrics.measures import Measure, measures, pseudo_counts
-from faircall.metrics.quality import defined
+from faircall.metrics.intervals import draw_interval
+from faircall.metrics.measures import Measure, measures
+from faircall.metrics.quality import bootstrap, defined
 from faircall.metrics.tally import Floats, Sample
 
 _LARGEST_EXACT = 20_000
@@ -42,18 +42,11 @@ class Pair:
         return cls(definition, replace(before, cells=cells), moved)
 
     def differences(self) -> dict[str, Difference]:
-        cells = self.before.cells
-        names = measures(self.definition, cells)
-        # Pseudo-counts that one side gets right and the other wrong, as many each way.
-        unseen, each = pseudo_counts(self.definition, cells)
-        index = np.arange(len(unseen))
-        placed = [len(cells) + index, len(cells) + (index ^ 1)]
-        samples = [replace(side, cells=[*cells, *unseen]) for side in (self.before, self.after)]
-        found = {k: m for k, m in measures(self.definition, samples[0].cells).items() if k in names}
-        totals = np.array([sample.totals() for sample in samples])
+        samples = [self.before, self.after]
+        found, totals, blocks = bootstrap(self.definition, samples)
         points = {name: [defined(v) for v in measure(totals)] for name, measure in found.items()}
         draws: dict[str, list[Floats]] = {n: [] for n in found if None not in points[n]}
-        for first, second in resamples(samples, placed, each) if draws else ():
+        for first, second in blocks if draws else ():
             for name, drawn in draws.items():
                 drawn.append(found[name](second) - found[name](first))
         differences = {}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -75,32 +75,36 @@ def quality(definition: Definition, sample: Sample) -> Quality:
     )
 
 
+def bootstrap(
+    definition: Definition, samples: list[Sample]
+) -> tuple[dict[str, Measure], Floats, Iterator[list[Floats]]]:
+    """The measures of one sample or a pair, a row of cell weights for each, and their resamples.
+
+    All are over the samples' cells followed by the pseudo-counts'. Of a pair, one side gets each
+    pseudo-count right and the other wrong, as many each way.
+    """
+    cells = samples[0].cells
+    unseen, each = pseudo_counts(definition, cells)
+    placed = [len(cells) + (np.arange(len(unseen)) ^ side) for side in range(len(samples))]
+    samples = [replace(sample, cells=[*cells, *unseen]) for sample in samples]
+    names = measures(definition, cells)
+    found = {k: m for k, m in measures(definition, samples[0].cells).items() if k in names}
+    return found, np.array([s.totals() for s in samples]), resamples(samples, placed, each)
+
+
 def _metrics(definition: Definition, sample: Sample) -> dict[str, Metric]:
-    names = measures(definition, sample.cells)
-    unseen, each = pseudo_counts(definition, sample.cells)
-    index = np.arange(len(unseen)) + len(sample.cells)
-    sample = replace(sample, cells=[*sample.cells, *unseen])
-    found = {k: m for k, m in measures(definition, sample.cells).items() if k in names}
-    totals = sample.totals()
-    points = {name: defined(measure(totals[None])[0]) for name, measure in found.items()}
+    found, totals, blocks = bootstrap(definition, [sample])
+    points = {name: defined(measure(totals)[0]) for name, measure in found.items()}
     smooth = [n for n, m in found.items() if points[n] is not None and not isinstance(m, Share)]
-    draws: dict[str, list[Floats]] = {name: [] for name in smooth}
-    if smooth:
-        for (weights,) in resamples([sample], [index], each):
-            for name in smooth:
-                draws[name].append(found[name](weights))
-    return {
-        name: _metric(measure, points[name], sample, totals, draws.get(name))
-        for name, measure in found.items()
-    }
+    draws: dict[str, list[Floats]] = {name: [] for name in found}
+    for (weights,) in blocks if smooth else ():
+        for name in smooth:
+            draws[name].append(found[name](weights))
+    return {n: _metric(m, points[n], sample, totals[0], draws[n]) for n, m in found.items()}
 
 
 def _metric(
-    measure: Measure,
-    value: float | None,
-    sample: Sample,
-    totals: Floats,
-    draws: list[Floats] | None,
+    measure: Measure, value: float | None, sample: Sample, totals: Floats, draws: list[Floats]
 ) -> Metric:
     n = round(float(totals @ measure.among))
     if value is None:
@@ -108,9 +112,8 @@ def _metric(
     among = sample.by_group(measure.among)
     if isinstance(measure, Share):
         ends = np.array(share_interval(sample.by_group(measure.hits), among))
-        low, high = measure.shaped(ends).tolist()
+        low, high = measure.from_share(ends).tolist()
         return Metric(value, min(low, value), max(high, value), n)
-    assert draws is not None
     interval = draw_interval(value, np.concatenate(draws), int((among > 0).sum()))
     return Metric(value, interval[0], interval[1], n) if interval else Metric(value, None, None, n)
 

@@ -65,9 +65,9 @@ class CandidateEvaluator:
         self.highest_cost = max(self.highest_cost, sum(costs) / max(len(costs), 1))
         return [self._trials[decision.hash, case.id] for case in cases]
 
-    async def text(self, author: Decision, request: Request, variant: str = "") -> str:
-        """What `author`'s model writes; empty if it will not. Each `variant` is a fresh sample."""
-        chat, cache = chat_backend(author), self.services.cache
+    async def text(self, writer: Decision, request: Request, variant: str = "") -> str:
+        """What `writer`'s model writes; empty if it will not. Each `variant` is a fresh sample."""
+        chat, cache = chat_backend(writer), self.services.cache
         assert chat is not None and cache is not None
         model = chat.metered(self.services)
         key = "text-" + content_hash((model.identity, request, variant))

@@ -166,19 +166,19 @@ class Improver:
         return self._search.best.decision
 
     def _writer(self) -> Decision:
-        writer = self.options.get("writer")
-        author = self.start.replace(model=writer) if writer else self.start
-        if (chat := chat_backend(author)) is None:
-            if writer:
-                raise InputError(f"{writer} cannot write. Name a chat model as the writer.")
-            return author
-        if writer:
+        name = self.options.get("writer")
+        writer = self.start.replace(model=name) if name else self.start
+        if (chat := chat_backend(writer)) is None:
+            if name:
+                raise InputError(f"{name} cannot write. Name a chat model as the writer.")
+            return writer
+        if name:
             # A missing key or price would otherwise show only after calls were paid for.
             model = chat.connect(Services(concurrency=self.options.get("concurrency")))
-            if self._budget.max_cost is not None and model.ceiling(request_for(author)) is None:
-                raise InputError(f"{writer} has no known price, so a cost limit cannot be kept.")
-        spec = msgspec.structs.replace(author.model, max_tokens=chat.writer_tokens)
-        return msgspec.structs.replace(author, model=spec)
+            if self._budget.max_cost is not None and model.ceiling(request_for(writer)) is None:
+                raise InputError(f"{name} has no known price, so a cost limit cannot be kept.")
+        spec = msgspec.structs.replace(writer.model, max_tokens=chat.writer_tokens)
+        return msgspec.structs.replace(writer, model=spec)
 
     async def _reserve_for_test(self, limit: float) -> None:
         """Lower the search's cost limit by what the final test may cost."""

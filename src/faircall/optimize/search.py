@@ -9,10 +9,9 @@ from msgspec import Struct
 from faircall.core.case import Case
 from faircall.core.errors import DecisionError
 from faircall.core.verdict import Trial
-from faircall.optimize.balancing import MOST_PROBES, PROBE_CASES, balanced
 from faircall.optimize.calibration import fitted_thresholds, is_tunable
 from faircall.optimize.evaluator import CandidateEvaluator
-from faircall.optimize.examples import ExamplePicker
+from faircall.optimize.examples import MOST_PROBES, PROBE_CASES, ExamplePicker
 from faircall.optimize.goal import Goal
 from faircall.optimize.halving import Candidate, halving_cost, successive_halving
 from faircall.optimize.leakage import objection
@@ -48,8 +47,8 @@ class Search:
     dev: Sequence[Case]
     goal: Goal
     evaluator: CandidateEvaluator
-    author: Decision
-    """The definition whose model writes."""
+    writer: Decision
+    """The definition whose model rewrites the prompt."""
     allowance: int
     """How many verdicts and texts the search may ask for."""
     meanings: bool
@@ -64,7 +63,7 @@ class Search:
         """With its thresholds fitted. It is always safe to stop and use this."""
         self._champion = self.best
         self._runner_up: Candidate | None = None
-        self._picker = ExamplePicker(self.start, self.train, self.evaluator, self.author)
+        self._picker = ExamplePicker(self.start, self.train, self.evaluator, self.writer)
         self._tried = {self.start.hash}
         self._on_train: list[Trial] = []
         self.steps: list[Step] = []
@@ -174,8 +173,7 @@ class Search:
                 break
             if not isinstance(idea, Part):
                 if self._room(picker.replies_to_write(idea)) > len(found):
-                    changed = await picker.applied(parent, idea)
-                    found.append(Candidate(*changed, "examples"))
+                    found.append(await picker.candidate(parent, idea))
             elif candidate := await self._reworded(idea, seed):
                 found.append(candidate)
         fresh = {
@@ -193,9 +191,7 @@ class Search:
         if not shown or not self._room(replies):
             return []
         probes = max(n for n in range(MOST_PROBES + 1) if self._room(replies + n * PROBE_CASES))
-        return await balanced(
-            parent, shown, picker, self.train, self.evaluator, self.goal, probes=probes, seed=seed
-        )
+        return await picker.balanced(parent, shown, self.goal, probes, seed)
 
     def _crossed(self) -> list[Candidate]:
         """The champion's examples with the runner-up's wording, or the other way round."""
@@ -208,10 +204,10 @@ class Search:
 
     async def _reworded(self, part: Part, seed: str) -> Candidate | None:
         parent = self._champion.decision
-        writer = chat_backend(self.author)
-        assert writer is not None
-        request = part.request(parent, self._on_train, f"{seed}-{part}", writer.writer_mistakes)
-        text = part.reworded(parent, await self.evaluator.text(self.author, request, seed))
+        chat = chat_backend(self.writer)
+        assert chat is not None
+        request = part.request(parent, self._on_train, f"{seed}-{part}", chat.writer_mistakes)
+        text = part.reworded(parent, await self.evaluator.text(self.writer, request, seed))
         known = prompt_text(self.start)
         if why := objection(text, part.text(self.start), known, self.train):
             self._log_step(Candidate(parent, str(part), "wording"), f"rejected: {why}")
