@@ -208,7 +208,7 @@ def test_a_percentage_of_percent_correct_is_in_its_own_unit():
 
 
 def test_a_bound_at_the_bottom_of_a_scale_is_refused():
-    judge = {"instructions": "Rate it.", "scale": [1, 5], "require": {"mean": ">= 1"}}
+    judge = {"instructions": "Rate it.", "scale": {1: "", 5: ""}, "require": {"mean": ">= 1"}}
     with pytest.raises(faircall.InputError, match="can never fail, as it runs from 1 to 5"):
         scored(judge, [3], [3])
 
