@@ -1,23 +1,14 @@
 """`flags`: multi-label classification, in which terms or a pattern can decide a label."""
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from faircall.core.case import Answer, Case
 from faircall.core.definition import Strict
 from faircall.core.errors import InputError, located
-from faircall.core.messages import Token
 from faircall.core.verdict import Verdict
 from faircall.shapes.multi_label import MultiLabel
-from faircall.shapes.probabilities import distributions
-from faircall.shapes.question import Field, Question, boolean
-from faircall.shapes.shape import Option
 
-if TYPE_CHECKING:
-    from faircall.metrics.tally import Cell
-
-_BOOLEANS = {"true": "true", "false": "false"}
 # A reader sees straight through these, so they must not hide a term.
 _INVISIBLE = r"\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
 
@@ -30,37 +21,12 @@ class Rule(Strict, frozen=True):
     pattern: str | None = None
 
 
-class _Checklist(Question):
-    """Asks for true or false under each flag's name."""
-
-    heading, stock_reason = "The rules:", "No rule applies."
-
-    def fields(self) -> list[Field]:
-        hint = "<true if this rule applies, else false>"
-        return [Field(name, {"type": "boolean"}, hint) for name in self.shape.model_labels]
-
-    def values(self, answer: Answer) -> dict[str, Any]:
-        return {name: name in self.shape.labels_of(answer) for name in self.shape.model_labels}
-
-    def alternatives(self) -> int:
-        return 5
-
-    def labelled(
-        self, found: dict[str, Any], tokens: list[Token] | None
-    ) -> tuple[Answer, dict[str, float]]:
-        flags = self.shape.model_labels
-        seen = distributions(tokens, dict.fromkeys(flags, _BOOLEANS))
-        raised = tuple(sorted(name for name in flags if boolean(found, name)))
-        return raised, {name: each["true"] for name, each in seen.items()}
-
-
 class Flags(MultiLabel):
     """Any number of labels, each with its meaning or with a rule that raises it."""
 
     key = "flags"
     entries = dict[str, str | Rule | None] | list[str]
     fewest = 1
-    prompt = _Checklist
     by_sentence = True
     blank = ()
     rate, noun, accuracy_title = "flag_rate", "rule", "Exact match"
@@ -71,13 +37,6 @@ class Flags(MultiLabel):
             self.patterns = {n: _pattern(n, r) for n, r in rules.items() if r.terms or r.pattern}
             entries = entries | {name: rule.description for name, rule in rules.items()}
         return super().parse(entries)
-
-    def written(self, answer: Answer | None) -> Any:
-        return None if answer is None else list(self.labels_of(answer))
-
-    def options(self, case: Case) -> list[Option]:
-        flags = [option._replace(joins=len(self.labels) > 1) for option in super().options(case)]
-        return [*flags, Option((), "No flag applies.")]
 
     def same_effect(self, wanted: Answer, actual: Answer) -> bool:
         return bool(wanted) == bool(actual)
@@ -90,12 +49,6 @@ class Flags(MultiLabel):
         sure = {flag: p if flag in given else 1 - p for flag, p in verdict.probabilities.items()}
         disputed = {*given} ^ {*(given if case.expected is None else self.labels_of(case.expected))}
         return max((sure[flag] for flag in disputed & sure.keys()), default=min(sure.values()))
-
-    def categories(self, cells: "Sequence[Cell]") -> list[str]:
-        return ["flagged", "clean"]
-
-    def category(self, answer: Answer) -> str:
-        return "flagged" if self.triggered(answer) else "clean"
 
 
 def _pattern(name: str, rule: Rule) -> str:

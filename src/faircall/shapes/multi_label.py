@@ -2,22 +2,53 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from faircall.core.case import Answer, Labels
+from faircall.core.case import Answer, Case, Labels
 from faircall.core.errors import InputError
-from faircall.core.messages import Tool
+from faircall.core.messages import Token, Tool
 from faircall.core.spelling import find_label, truth
 from faircall.core.verdict import Verdict
-from faircall.shapes.shape import Shape, Thresholds, not_a_label, quoted
+from faircall.shapes.probabilities import distributions
+from faircall.shapes.prompt import Prompt
+from faircall.shapes.question import Field, Question, boolean
+from faircall.shapes.shape import Option, Shape, Thresholds, not_a_label, quoted
 
 if TYPE_CHECKING:
     from faircall.metrics.tally import Cell
 
 
+_BOOLEANS = {"true": "true", "false": "false"}
+
+
+class _Checklist(Question):
+    """Asks for true or false under each flag's name."""
+
+    heading, stock_reason = "The rules:", "No rule applies."
+
+    def fields(self) -> list[Field]:
+        hint = "<true if this rule applies, else false>"
+        return [Field(name, {"type": "boolean"}, hint) for name in self.shape.model_labels]
+
+    def values(self, answer: Answer) -> dict[str, Any]:
+        return {name: name in self.shape.labels_of(answer) for name in self.shape.model_labels}
+
+    def alternatives(self) -> int:
+        return 5
+
+    def labelled(
+        self, found: dict[str, Any], tokens: list[Token] | None
+    ) -> tuple[Answer, dict[str, float]]:
+        flags = self.shape.model_labels
+        seen = distributions(tokens, dict.fromkeys(flags, _BOOLEANS))
+        raised = tuple(sorted(name for name in flags if boolean(found, name)))
+        return raised, {name: each["true"] for name, each in seen.items()}
+
+
 class MultiLabel(Shape):
+    prompt: ClassVar[type[Prompt]] = _Checklist
     multi_label = True
     headline = ("f1", "precision", "recall", "accuracy")
 
@@ -55,6 +86,13 @@ class MultiLabel(Shape):
         parts = [part.strip(" \"'") for part in re.split(r"[,;|\n]", text.strip("[]"))]
         return [part for part in parts if part] or [text]
 
+    def written(self, answer: Answer | None) -> Any:
+        return None if answer is None else list(self.labels_of(answer))
+
+    def options(self, case: Case) -> list[Option]:
+        flags = [option._replace(joins=len(self.labels) > 1) for option in super().options(case)]
+        return [*flags, Option((), "No flag applies.")]
+
     def confidence(self, labels: Labels, probabilities: dict[str, float]) -> float:
         likeliest = max(probabilities.values(), default=0.0)
         return likeliest if self.fired(labels) else 1 - likeliest
@@ -64,13 +102,15 @@ class MultiLabel(Shape):
             return verdict
         known = thresholds.keys() & probabilities.keys()
         raised = {name for name in known if probabilities[name] >= thresholds[name]}
-        labels = tuple(sorted(raised | (set(verdict.labels) - known)))
+        labels = self.verdict(tuple(sorted(raised | (set(verdict.labels) - known)))).labels
         return self.with_probabilities(replace(verdict, labels=labels), probabilities)
 
     def merged(self, verdicts: Sequence[Verdict]) -> Verdict:
         verdict = super().merged(verdicts)
         fired = tuple(sorted({label for each in verdicts for label in self.fired(each.labels)}))
-        verdict = replace(verdict, labels=fired or verdict.labels, probabilities=None)
+        verdict = replace(
+            verdict, labels=self.verdict(fired or verdict.labels).labels, probabilities=None
+        )
         given = [each.probabilities for each in verdicts if each.probabilities]
         if len(given) < len(verdicts):
             return replace(verdict, confidence=None)
@@ -81,3 +121,9 @@ class MultiLabel(Shape):
         met = {label for cell in cells if cell.wanted for label in self.fired(cell.wanted)}
         names = [*self.labels] or sorted(met)
         return [each for x in names for each in (((), (x,), 1.0), ((x,), (), 1.0))]
+
+    def categories(self, cells: "Sequence[Cell]") -> list[str]:
+        return ["flagged", "clean"]
+
+    def category(self, answer: Answer) -> str:
+        return "flagged" if self.triggered(answer) else "clean"

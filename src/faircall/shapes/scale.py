@@ -63,7 +63,7 @@ class Scale(Shape):
     prompt = _Rating
     reason = True
     headline = ("kappa", "spearman", "mae", "within_one")
-    compared_by = "mae"
+    compared_by, lower_is_better = "mae", ("mae",)
     accuracy_title = "Exact match"
 
     def parse(self, entries: Any) -> dict[str, str]:

@@ -57,6 +57,8 @@ class Shape:
     headline: ClassVar[tuple[str, ...]] = ("f1", "accuracy", "precision", "recall")
     """The metrics that sum up a run. `improve` raises the first."""
     compared_by: ClassVar[str] = "accuracy"
+    lower_is_better: ClassVar[tuple[str, ...]] = ()
+    """Which of its own `measures` are better when lower."""
     rate: ClassVar[str] = "rate"
     """The name of the share of cases that get a label."""
     noun: ClassVar[str] = "label"
@@ -150,6 +152,7 @@ class Shape:
         return () if labels and labels[0] in self.fallbacks else labels
 
     def verdict(self, answer: Answer) -> Verdict:
+        """Every backend's answer passes through here, as do merged and thresholded ones."""
         return Verdict(labels=self.labels_of(answer))
 
     def options(self, case: Case) -> list[Option]:

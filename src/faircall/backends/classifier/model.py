@@ -75,7 +75,7 @@ def _fired(definition: Definition, chances: dict[str, float]) -> Verdict:
     labels = tuple(sorted(name for name, chance in chances.items() if chance >= 0.5))
     if not labels and asks is not None:
         labels = (ASK if asks >= 0.5 else ANSWER,)
-    return definition.shape.with_probabilities(Verdict(labels=labels), chances)
+    return definition.shape.with_probabilities(definition.shape.verdict(labels), chances)
 
 
 def _chosen(definition: Definition, chances: dict[str, float]) -> Verdict:
