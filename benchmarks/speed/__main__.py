@@ -13,7 +13,16 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.speed.measure import FLOOR, HERE, OURS, PEERS, Bench, Measurement, peers_python
+from benchmarks.speed.measure import (
+    BEFORE,
+    FLOOR,
+    HERE,
+    OURS,
+    PEERS,
+    Bench,
+    Measurement,
+    peers_python,
+)
 from benchmarks.speed.rows import ROWS, Round, Target
 from benchmarks.speed.server import Conditions
 
@@ -24,6 +33,7 @@ def arguments() -> argparse.Namespace:
     add("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     add("--peers", type=Path, default=HERE / ".venv", help="their environment; made if missing")
     add("--no-peers", action="store_true", help="run only faircall and the bare loop")
+    add("--before", type=Path, help="the src folder of an earlier checkout, to time as well")
     add("--repeat", type=int, default=3, help="runs of each; the median counts (default: 3)")
     add("--scale", type=float, default=1.0, help="multiply every number of cases by this")
     add("--out", type=Path, help="also write the figures as JSON")
@@ -55,9 +65,10 @@ def main() -> int:
     print(f"{machine}; load {os.getloadavg()[0]:.1f}; scale {given.scale:g}")
     rows, missed = {}, False
     with tempfile.TemporaryDirectory() as home:
-        bench = Bench(None if given.no_peers else peers_python(given.peers), Path(home))
+        peers = None if given.no_peers else peers_python(given.peers)
+        bench = Bench(peers, Path(home), given.before and given.before.absolute())
         # One untimed run each, which compiles its modules and fills whatever it keeps on disk.
-        for name in (OURS, FLOOR, *(PEERS if bench.peers else ())):
+        for name in (OURS, FLOOR, *(PEERS if peers else ()), *[BEFORE] * bool(given.before)):
             if bench.measure(name, 1, Conditions()).verdicts != 1:
                 raise RuntimeError(f"{name} does not understand the server's replies.")
         for name in given.rows or ROWS:
@@ -65,6 +76,11 @@ def main() -> int:
             targets = list(ROWS[name](this))
             lost = sum(m.cases - m.verdicts for m in this.taken if m.contender == OURS)
             targets.append(Target("cases without a verdict", lost, 0))
+            ours, before = ([m for m in this.taken if m.contender == x] for x in (OURS, BEFORE))
+            targets += [
+                Target(f"time of {new.cases:,}, over before", new.seconds / old.seconds, 1.1)
+                for new, old in zip(ours, before, strict=False)
+            ]
             show(f"{name}: {ROWS[name].__doc__}", this.taken, targets)
             missed |= any(target.value > target.limit for target in targets)
             rows[name] = {

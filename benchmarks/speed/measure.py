@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.speed.server import Conditions
 
 HERE = Path(__file__).parent
-OURS, FLOOR = "faircall", "bare aiohttp"
+OURS, BEFORE, FLOOR = "faircall", "faircall, before", "bare aiohttp"
 PEERS = {
     "autoevals": "with_autoevals.py",
     "pydantic-evals": "with_pydantic_evals.py",
@@ -79,6 +79,8 @@ class Bench:
     """The peers' Python."""
     home: Path
     """Stands in for the user's home, so that what a tool keeps between runs starts empty."""
+    before: Path | None = None
+    """The `src` folder of an earlier checkout, to time beside this one."""
 
     def measure(
         self, contender: str, count: int, conditions: Conditions, *, cached: bool = False
@@ -94,18 +96,24 @@ class Bench:
                 "OPENAI_BASE_URL": f"http://127.0.0.1:{int(server.stdout.readline())}/v1",
                 "OPENAI_API_KEY": "sk-benchmark-0123456789",
             }
+            if contender in (OURS, BEFORE):
+                source = self.before if contender == BEFORE else HERE.parents[1] / "src"
+                # Each has a cache of its own, since they may keep other things under one name.
+                cache = str(self.home / contender)
+                environment |= {"PYTHONPATH": str(source), "XDG_CACHE_HOME": cache}
             requests = [0]
             for _ in range(1 + cached):
                 command = self._command(contender, cached)
                 seconds, cpu, peak, output = _timed(command, folder, environment)
                 print(file=server.stdin, flush=True)
                 requests.append(int(server.stdout.readline()))
-            verdicts = _stored_verdicts(folder) if contender == OURS else _last_line(output)
+            is_ours = contender in (OURS, BEFORE)
+            verdicts = _stored_verdicts(folder) if is_ours else _last_line(output)
         made = requests[-1] - requests[-2]
         return Measurement(contender, count, verdicts, made, seconds, cpu, peak)
 
     def _command(self, contender: str, cached: bool) -> list[str]:
-        if contender == OURS:
+        if contender in (OURS, BEFORE):
             return [sys.executable, "-m", "faircall", "eval", "judge.yaml"]
         if contender == FLOOR:
             return [sys.executable, str(HERE / "contenders" / "with_aiohttp.py")]

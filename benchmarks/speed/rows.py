@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from benchmarks.speed.measure import FLOOR, OURS, PEERS, WITH_A_RUNNER, Bench, Measurement
+from benchmarks.speed.measure import BEFORE, FLOOR, OURS, PEERS, WITH_A_RUNNER, Bench, Measurement
 from benchmarks.speed.server import Conditions
 
 Results = dict[str, Measurement]
@@ -31,6 +31,7 @@ class Round:
         self, count: int, conditions: Conditions, *, cached: bool = False, alone: bool = False
     ) -> Results:
         names = [OURS] if alone else [OURS, FLOOR, *(PEERS if self.bench.peers else ())]
+        names += [BEFORE] if self.bench.before else []
         count = max(1, round(count * self.scale))
         runs: dict[str, list[Measurement]] = {name: [] for name in names}
         # In turn, so that a busy moment does not fall on one contender.
