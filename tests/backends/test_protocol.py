@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 
@@ -50,6 +51,15 @@ def test_a_third_party_backend_is_evaluated_and_cached(calls, cli):
     first, second = (cli("eval", "d.yaml", "--json").json for _ in range(2))
     assert (first["model"], first["percent_correct"], first["cost"]) == ("keyword/idiot", 100, None)
     assert (second["cached_count"], len(calls)) == (2, 2)
+
+
+def test_a_run_opens_where_its_backend_is_not_installed(calls, cli):
+    run = cli("eval", "d.yaml", "--json").json["run"]
+    # A new process lacks the folder that the fixture put on the path.
+    command = [sys.executable, "-m", "faircall", "report", run, "--out", "r.html", "--out", "r.md"]
+    subprocess.run(command, check=True)
+    assert "keyword/idiot" in Path("r.md").read_text()
+    assert "keyword/idiot" in Path("r.html").read_text()
 
 
 def test_a_third_party_backend_guards_within_its_input_limit(calls):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from faircall.backends.registry import is_registered
 from faircall.core.errors import check_options
 from faircall.core.loop import wait_for
 from faircall.datasets.cases import Cases, load_cases
@@ -86,7 +87,11 @@ def as_store(store: Store | str | Path | None) -> Store | None:
 def decision_of(header: RunHeader) -> Decision:
     """The definition exactly as it was when the run was made."""
     path = Path(header.path) if header.path else None
-    return build(Decision, header.document, name=header.name, folder=Path(header.folder), path=path)
+    document = header.document
+    if not is_registered(prefix := header.model.partition("/")[0]):
+        # The backend's package is gone. Its runs still open, like those of a function that is gone.
+        document = document | {"model": f"python/{prefix}:uninstalled"}
+    return build(Decision, document, name=header.name, folder=Path(header.folder), path=path)
 
 
 def load_run(reference: str, store: Store | str | Path | None = None) -> Run:

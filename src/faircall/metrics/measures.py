@@ -110,7 +110,7 @@ def _binary(tallied: Floats) -> dict[str, Measure]:
 def direction(definition: Definition, metric: str) -> int:
     """1 if higher is better, -1 if lower is, and 0 for a metric that only describes."""
     name = metric.rpartition(".")[2]
-    if name in ("mae", "false_positive_rate", "false_negative_rate"):
+    if name in (*definition.shape.lower_is_better, "false_positive_rate", "false_negative_rate"):
         return -1
     if name == "mean":
         return -1 if str(definition.shape.points[-1]) in definition.shape.blocking else 1
