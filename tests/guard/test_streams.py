@@ -1,13 +1,14 @@
 import asyncio
 import re
 import threading
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from faircall import Blocked, Guard, InputError
+from faircall import Blocked, Guard, InputError, Verdict
+from faircall.core.messages import Usage
 from faircall.guard import guarded
 from tests.guards import MESSAGE, PHONE, terms
 from tests.samples import RULES
@@ -97,6 +98,60 @@ def test_no_character_of_what_a_model_finds_is_released(chunks):
 def test_by_default_no_part_of_a_violation_that_takes_two_sentences_is_released(chunks):
     finds = r"Mix it\. Light it"
     assert_no_leak(model_guard(finds), finds, chunks)
+
+
+FAR = ["Mix it. ", "Light it. ", "Hello. ", "Wait a little. " * 60, "\n\n", "x" * 1990]
+WIDE = [
+    "**Blue** ",
+    "\uff28eron",
+    "heron\u0301",
+    "blue\u2014",
+    "heron. ",
+    "\ufb01sh ",
+    "OPS-",
+    "12",
+]
+WHOLE_TEXT_RULES = {
+    "two far parts": lambda text: bool(re.search("Mix it.*Light it", text, re.DOTALL)),
+    "a count": lambda text: text.count("Hello") > 2,
+    "an ending": lambda text: text.endswith("Mix it. "),
+    "nothing": lambda text: False,
+}
+
+
+@settings(max_examples=200)
+@given(
+    chunks=chunked([*FAR, *WIDE]),
+    rule=st.sampled_from(sorted(WHOLE_TEXT_RULES)),
+    by=st.sampled_from(["sentence", "paragraph"]),
+    hold=st.sampled_from([0, 1, 500]),
+    paid=st.booleans(),
+)
+def test_whatever_has_been_released_passes_check_as_a_whole(chunks, rule, by, hold, paid):
+    async def model(text):
+        return Verdict(labels=("leak",) * WHOLE_TEXT_RULES[rule](text), usage=Usage(cost=paid))
+
+    flags = {"leak": "Leaks.", "name": {"terms": ["blue heron", "fish"], "pattern": r"OPS-\d"}}
+    guard = Guard({"model": model, "flags": flags})
+    parts, stopped = run(guard, chunks, by=by, hold=hold)
+    assert all(guard.check(released).allowed for released in accumulate(parts))
+    text = "".join(chunks)
+    assert text.startswith("".join(parts)) if stopped is not None else "".join(parts) == text
+    if rule != "an ending":  # Only there can more text make a blocked text pass.
+        assert (stopped is None) == guard.check(text).allowed
+
+
+@pytest.mark.parametrize("sentences", [3, 40, 1500])
+def test_a_paid_model_reads_a_stream_at_most_five_times(provider, sentences):
+    chunks = [f"This is sentence {n:04} of a reply that goes on and on. " for n in range(sentences)]
+    parts, _ = run(Guard(RULES), chunks)
+    assert "".join(parts) == "".join(chunks) and parts[0] == chunks[0]
+    assert sum(len(seen.text) for seen in provider.requests) <= 5 * len("".join(chunks))
+
+
+def test_terms_let_a_long_stream_flow_sentence_by_sentence():
+    chunks = [f"This is sentence {n:04} of a reply that goes on and on. " for n in range(300)]
+    assert len(run(Guard(terms()), chunks)[0]) > 250
 
 
 @pytest.mark.parametrize("between", [1, 50, 200])

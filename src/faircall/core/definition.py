@@ -48,6 +48,14 @@ class CaseSource(Strict, frozen=True, kw_only=True):
     columns: dict[str, str] = {}
 
 
+class Rule(Strict, frozen=True):
+    """A flag that is raised without a model, by any of some terms or by a regular expression."""
+
+    description: str = ""
+    terms: list[str | int] = []
+    pattern: str | None = None
+
+
 class GuardPolicy(Strict, frozen=True, kw_only=True):
     block: tuple[str, ...] | None = None
     above: float | None = None

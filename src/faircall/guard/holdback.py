@@ -93,7 +93,10 @@ class Holdback:
         whole = final or len(self._text) > self._limit
         end = len(self._text) if whole else await self._next_end()
         if end > self._checked:
-            await self._check(end)
+            # Without a model, finding that end has checked all but the other inputs.
+            if self._has_model or end == len(self._text) or not self._checked:
+                await self._check(end)
+            self._pass(end)
         ready = [place for place, needed in self._passed if final or needed <= self._checked]
         start, self._released = self._released, max(ready, default=self._released)
         self._passed = [each for each in self._passed if each[0] > self._released]
@@ -111,6 +114,7 @@ class Holdback:
             for checker in self._checkers
             if checker.pipeline.patterns
         ]
+        recent = max(self._checked - _LONGEST_UNIT, 0)
         try:
             for patterns, flags in searches:
                 if (settled := await patterns.settled(text, self._checked, flags)) is None:
@@ -121,7 +125,7 @@ class Holdback:
                     end = settled if mid_sentence else max(ends, default=0)
             for patterns, flags in searches:
                 # Cut off here, the text can match where the whole would not, as `a$` does.
-                if not flags.isdisjoint(await patterns.found([text[:end]])):
+                if not flags.isdisjoint(await patterns.found([text[:end]], recent)):
                     return 0
         except DecisionError:
             return len(text)  # The check meets the slow pattern too, and reports it.
@@ -134,6 +138,8 @@ class Holdback:
         self._read += end * self._has_model
         is_dear = check.usage.input_tokens or check.usage.cost or check.latency > _QUICK
         self._spent += end if is_dear or self._read > _MOST_FREE else 0
+
+    def _pass(self, end: int) -> None:
         # A pattern holds back for itself exactly what could still match.
         hold = self._hold if end in self._ends else max(self._hold, _HELD_MID_SENTENCE)
         self._passed.append((end, end + hold * self._has_model))

@@ -1,24 +1,12 @@
 """`flags`: multi-label classification, in which terms or a pattern can decide a label."""
 
-import re
 from typing import Any
 
 from faircall.core.case import Answer, Case
-from faircall.core.definition import Strict
+from faircall.core.definition import Rule
 from faircall.core.errors import InputError, located
 from faircall.core.verdict import Verdict
 from faircall.shapes.multi_label import MultiLabel
-
-# A reader sees straight through these, so they must not hide a term.
-_INVISIBLE = r"\u00ad\u200b-\u200f\u2060-\u2064\ufeff"
-
-
-class Rule(Strict, frozen=True):
-    """A flag that is raised without a model, by any of some terms or by a regular expression."""
-
-    description: str = ""
-    terms: list[str | int] = []
-    pattern: str | None = None
 
 
 class Flags(MultiLabel):
@@ -34,7 +22,7 @@ class Flags(MultiLabel):
     def parse(self, entries: Any) -> dict[str, str]:
         if isinstance(entries, dict):
             rules = {name: rule for name, rule in entries.items() if isinstance(rule, Rule)}
-            self.patterns = {n: _pattern(n, r) for n, r in rules.items() if r.terms or r.pattern}
+            self.patterns = {n: _checked(n, r) for n, r in rules.items() if r.terms or r.pattern}
             entries = entries | {name: rule.description for name, rule in rules.items()}
         return super().parse(entries)
 
@@ -51,26 +39,14 @@ class Flags(MultiLabel):
         return max((sure[flag] for flag in disputed & sure.keys()), default=min(sure.values()))
 
 
-def _pattern(name: str, rule: Rule) -> str:
-    """Terms match as whole words, in any letter case and with any spacing."""
+def _checked(name: str, rule: Rule) -> Rule:
     import regex
 
     with located(f"flags.{name}"):
         if not all(str(term).strip() for term in rule.terms):
             raise InputError("a term is empty, and would match everything. Remove it.")
-        parts = [f"(?i:{'|'.join(map(_term, rule.terms))})"] if rule.terms else []
-        pattern = "|".join([rule.pattern, *parts] if rule.pattern else parts)
         try:
-            regex.compile(pattern)
+            regex.compile(rule.pattern or "")
         except (regex.error, OverflowError, RecursionError) as error:
             raise InputError(f"the pattern is not a regular expression ({error}).") from None
-    return pattern
-
-
-def _term(term: str | int) -> str:
-    text = str(term).strip()
-    # Scripts without spaces have no word edges to match.
-    before, after = (bool(re.match("[0-9A-Za-z\u00c0-\u052f]", c)) for c in (text[0], text[-1]))
-    spelled = (f"[{_INVISIBLE}]*".join(map(re.escape, word)) for word in text.split())
-    words = rf"[\s{_INVISIBLE}]+".join(spelled)
-    return r"(?<![^\W_])" * before + words + r"(?![^\W_])" * after
+    return rule

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from msgspec.structs import replace
 
 from faircall.core.case import Answer, Case, Labels
-from faircall.core.definition import Definition, GuardPolicy
+from faircall.core.definition import Definition, GuardPolicy, Rule
 from faircall.core.errors import InputError, excerpt, listing
 from faircall.core.messages import Tool
 from faircall.core.spelling import find_label, number, truth
@@ -70,8 +70,8 @@ class Shape:
 
     points = range(0)
     """The scores, where the labels are ordered numbers."""
-    patterns: dict[str, str] = {}
-    """The labels that a regular expression decides, without a model."""
+    patterns: dict[str, Rule] = {}
+    """The labels that terms or a regular expression decide, without a model."""
     tools: tuple[Tool, ...] = ()
     fallbacks: Labels = ()
     """Answers beside `labels`, which say what happened when nothing fired."""
