@@ -15,6 +15,7 @@ from faircall.core.definition import (
     Strict,
 )
 from faircall.core.errors import InputError, listing
+from faircall.files.yaml_text import Place
 from faircall.shapes import SHAPES
 
 
@@ -56,6 +57,20 @@ _PLAIN_TYPES |= {"bool": "true or false", "object": "a mapping", "null": "nothin
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True)
 _SWITCHES |= dict.fromkeys(("false", "no", "off"), False)
+
+
+def holds_text(place: Place) -> bool:
+    """Whether a definition has labels, terms or other text at `place`, and so no numbers."""
+    match place:
+        case ["follow_up" | "argument_judge", *inside]:
+            return holds_text(inside)
+        case ["model" | "cascade" | "scale" | "tools", *_] | ["thresholds", _]:
+            return False
+        case ["guard", key, *_]:
+            return key in ("block", "message")
+        case ["reply" | "examples", key, *_]:
+            return key not in ("function", "context", "tools")
+    return True
 
 
 def _as_meant(key: str, value: Any) -> Any:

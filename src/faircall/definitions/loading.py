@@ -15,7 +15,7 @@ from faircall.core.definition import CaseSource, Definition, ModelSpec
 from faircall.core.errors import HALF_A_PAIR, InputError, listing, located
 from faircall.core.requirements import Requirement
 from faircall.datasets.case_fields import OWN_FIELDS, CaseReader
-from faircall.definitions.document import Included, Keys, checked
+from faircall.definitions.document import Included, Keys, checked, holds_text
 from faircall.definitions.starters import PARTS, find_definition
 from faircall.files.text import open_text
 from faircall.files.yaml_text import LARGEST, plain, read_yaml
@@ -39,7 +39,7 @@ _PARTS: dict[str, tuple[str, type[Shape], list[str], str]] = {
 def read_definition(kind: type[D], reference: str | Path) -> D:
     """Read a definition from a path or a starter's name."""
     path = find_definition(reference)
-    document = read_yaml(path)
+    document = read_yaml(path, holds_text)
     with located(path):
         return build(kind, document, name=path.stem, folder=path.parent.absolute(), path=path)
 
@@ -125,7 +125,7 @@ def default_follow_up(first: Definition) -> Definition:
 def _part_document(value: Any, folder: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         path = find_definition(value, folder)
-        value, folder = read_yaml(path), path.parent
+        value, folder = read_yaml(path, holds_text), path.parent
     if _shape(checked(value)).prompt.observed:
         raise InputError("this must be a definition that asks, not one with tools.")
     return build(Definition, value, name="part", folder=folder).document

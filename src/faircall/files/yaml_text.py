@@ -1,12 +1,13 @@
 """YAML 1.2, within limits on size, nesting and aliases."""
 
 import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarstring import walk_tree
 
@@ -17,16 +18,22 @@ LARGEST = 2**20
 DEEPEST = 50
 MOST_VALUES = 100_000
 _MOST_CHARACTERS = 16 * 2**20
+_CONVERTED = {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "timestamp")}
+WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]*")
+"""A text that reads back the same after it has been a number."""
+
+Place = Sequence[str]
+"""The keys that lead to a value."""
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, holds_text: Callable[[Place], bool] = lambda _: False) -> Any:
     """Plain JSON-like data, with every key as text."""
     with open_text(path, LARGEST) as file:
         text = file.read()
     try:
         if "*" in text or sum(map(text.count, "[{-:?")) > DEEPEST:
             _check_limits(path, text)
-        return plain(YAML(typ="safe", pure=True).load(text))
+        return plain(parse(YAML(typ="safe", pure=True), text, holds_text))
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = str(error.problem).partition(" with value")[0]
@@ -41,6 +48,26 @@ def read_yaml(path: Path) -> Any:
         raise
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
         raise InputError(f"{path}: not valid YAML ({error}).") from None
+
+
+def parse(reader: YAML, text: str, holds_text: Callable[[Place], bool]) -> Any:
+    """In the places that `holds_text` picks, and in their keys, `007` and `1.10` stay text."""
+    if (root := reader.compose(text)) is None:
+        return None
+    _keep_spelling(root, (), holds_text)
+    return reader.constructor.construct_document(root)
+
+
+def _keep_spelling(node: nodes.Node, place: Place, holds_text: Callable[[Place], bool]) -> None:
+    if isinstance(node, nodes.MappingNode):
+        for key, value in node.value:
+            _keep_spelling(key, place, holds_text)
+            _keep_spelling(value, (*place, str(key.value)), holds_text)
+    elif isinstance(node, nodes.SequenceNode):
+        for item in node.value:
+            _keep_spelling(item, place, holds_text)
+    elif node.tag in _CONVERTED and holds_text(place) and not WHOLE_NUMBER.fullmatch(node.value):
+        node.tag = "tag:yaml.org,2002:str"
 
 
 def _check_limits(path: Path, text: str) -> None:

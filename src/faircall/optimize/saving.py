@@ -10,9 +10,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 
 from faircall.core.errors import InputError
+from faircall.definitions.document import holds_text
 from faircall.definitions.references import files_of, references
 from faircall.files.text import check_writable, open_text, replacing
-from faircall.files.yaml_text import LARGEST, plain
+from faircall.files.yaml_text import LARGEST, WHOLE_NUMBER, parse, plain
 from faircall.pipeline.decision import Decision, load
 
 _WIDTH = 100
@@ -31,7 +32,7 @@ def revised_yaml(decision: Decision, folder: Path) -> str:
     editor, tree, before = _editor(), {}, {}
     if decision.path and decision.path.is_file():
         with open_text(decision.path, LARGEST) as file:
-            tree = editor.load(file.read())
+            tree = parse(editor, file.read(), holds_text)
         before = load(decision.path).document
     for key in before.keys() - decision.document.keys():
         del tree[key]
@@ -52,7 +53,7 @@ def _merged(old: Any, new: Any) -> Any:
         for name in keys.keys() - new.keys():
             del old[keys[name]]
         for name, value in new.items():
-            key = keys.get(name, int(name) if name.removeprefix("-").isdecimal() else name)
+            key = keys.get(name, int(name) if WHOLE_NUMBER.fullmatch(name) else name)
             old[key] = _merged(old.get(key), value)
         return old
     if isinstance(new, dict):
