@@ -26,6 +26,7 @@ class Answer:
     raw: dict | str | bytes | None = None
     chunks: list | None = None
     usage: tuple | None = None
+    model: str | None = None
 
     def __post_init__(self):
         if self.ending not in (None, "length", "refusal"):

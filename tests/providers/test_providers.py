@@ -146,3 +146,9 @@ def test_a_gateways_error_in_a_200_is_an_error(provider):
     with pytest.raises(faircall.DecisionError) as caught:
         on(SEARCH, "openrouter/a/b").decide("x")
     assert caught.value.kind == "billing"
+
+
+@pytest.mark.parametrize("name", [name for name, *_ in MODELS])
+def test_a_verdict_names_the_model_that_gave_it(provider, name):
+    provider.script(Answer(model="snapshot-2027-01-02"))
+    assert on(JUDGE, name).decide("x").model_version == "snapshot-2027-01-02"

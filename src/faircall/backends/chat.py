@@ -140,5 +140,10 @@ class ChatDecider:
         if reply.ending == "length" and reply.text.strip() not in self._whole_tokens:
             message = "The reply was cut short at the token limit. Raise the model's `max_tokens`."
             raise DecisionError("cut_short", message, reply.text)
-        verdict = self._prompt.read(case, reply)
-        return replace(verdict, reply=reply.text, usage=reply.usage, latency=reply.latency)
+        return replace(
+            self._prompt.read(case, reply),
+            reply=reply.text,
+            model_version=reply.model_version,
+            usage=reply.usage,
+            latency=reply.latency,
+        )

@@ -90,3 +90,5 @@ class Reply(Struct, kw_only=True):
     tokens: list[Token] | None = None
     usage: Usage = Usage()
     latency: float = 0.0
+    model_version: str | None = None
+    """The model that the reply names, such as the dated snapshot behind an alias."""

@@ -29,6 +29,8 @@ class Verdict(Struct, frozen=True, kw_only=True, omit_defaults=True):
     argument_reason: str | None = None
     reply: str = ""
     """The model's own text."""
+    model_version: str | None = None
+    """The model that the provider's reply names, such as the dated snapshot behind an alias."""
     usage: Usage = Usage()
     latency: float = 0.0
     """Seconds that the call took, also when it now comes from the cache; 0 if it was not timed."""

@@ -21,6 +21,12 @@ class Wire(Protocol):
 WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "messages": messages}
 
 
+class _Envelope(msgspec.Struct):
+    """What the replies of all APIs have in common."""
+
+    model: str | None = None
+
+
 def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
     body = WIRES[dialect.api(request)].encode(request, dialect)
     return body | dialect.extra_parameters(request) | dialect.spec.extra_body
@@ -30,6 +36,7 @@ def decode(request: Request, dialect: Dialect, body: bytes) -> Reply:
     """Read a 200's body. A shape that we do not know is an error, never an empty reply."""
     try:
         reply = WIRES[dialect.api(request)].decode(body)
+        reply.model_version = msgspec.json.decode(body, type=_Envelope).model or None
     except (ValueError, RecursionError) as error:
         raw = body.decode(errors="replace")
         message = f"The reply is in an unknown shape ({error}): {excerpt(raw)}"
