@@ -34,7 +34,8 @@ class Cache(Protocol):
 
     def get(self, key: str) -> Verdict | None: ...
 
-    def put(self, key: str, verdict: Verdict) -> None: ...
+    def put(self, key: str, verdict: Verdict, model: str = "") -> None:
+        """A new `verdict.model_version` expires the other verdicts of the same `model`."""
 
 
 @dataclass
@@ -137,7 +138,7 @@ class Direct:
         if self.backend.remote or verdict.usage.cost is not None:
             services.spend.record(verdict.usage)
         if cache is not None:
-            cache.put(key, verdict)
+            cache.put(key, verdict, self.definition.model.name)
         return verdict
 
     async def _result(self, case: Case) -> tuple[Any, float]:

@@ -114,7 +114,7 @@ class ChatDecider:
         if (known := self._cache.get(key)) is not None:
             return replace(known, cached=True)
         verdict = await self._obtain(case, request)
-        self._cache.put(key, verdict)
+        self._cache.put(key, verdict, self._model.identity)
         return verdict
 
     async def _obtain(self, case: Case, request: Request) -> Verdict:

@@ -23,7 +23,7 @@ VERBS = {
     "mine": "Turn chat logs into labelled cases, and list the calls that production missed.",
     "import": "Turn another tool's prompt file into definitions.",
     "learn": "Fit the learned classifier and save it.",
-    "runs": "List stored runs, newest first.",
+    "runs": "List stored runs, newest first, or delete some.",
     "report": "Write a report of stored runs: by default, one HTML page that works offline.",
     "review": "Label and correct cases by keyboard, in a local page.",
     "serve": "Serve guards over HTTP, and optionally a guarded OpenAI-compatible proxy.",

@@ -1,11 +1,13 @@
 """faircall decide"""
 
+import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from faircall.cli import options as o
 from faircall.cli.output import print_json, progress, say
-from faircall.core.errors import DecisionError, InputError, excerpt
+from faircall.core.errors import DecisionError, InputError, StoreError, excerpt
 from faircall.core.loop import wait_for
 from faircall.core.verdict import Trial
 from faircall.datasets.cases import load_cases
@@ -47,7 +49,7 @@ def command(
             inputs = _from_stdin(decision) | inputs
         source = [decision.case(None, **inputs)]
     job = Job(decision, source, scored=False)
-    with Store() as store, progress(job.planned, decision.name) as step:
+    with _store(needed=batch) as store, progress(job.planned, decision.name) as step:
         settings = Settings(
             store=store,
             cache=not no_cache,
@@ -66,6 +68,19 @@ def command(
     if run.error_count:
         say(f"No verdict for {run.error_count:,} of {run.count:,}. {run.header.stopped or ''}")
         raise SystemExit(3)
+
+
+def _store(*, needed: bool) -> AbstractContextManager[Store | None]:
+    try:
+        # SQLite would open a read-only file, and fail at the first write, after a paid call.
+        if not os.access((store := Store()).database.path, os.W_OK):
+            raise StoreError(f"The store {store.database.path} is read-only.")
+        return store
+    except StoreError as error:
+        if needed:
+            raise
+        say(f"Deciding without a cache. {error}")
+        return nullcontext()
 
 
 def _from_stdin(decision: Decision) -> dict[str, Any]:

@@ -8,17 +8,28 @@ from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Option
 from faircall.report.console import open_console, print_table
 from faircall.report.table import Table
-from faircall.report.words import figure, money
+from faircall.report.words import counted, figure, money
 from faircall.store.store import Store, default_folder
 
 
 def command(
     limit: Annotated[int, Option("--limit", "-n", min=1, max=10**6, help="How many to list.")] = 20,
+    delete: Annotated[
+        list[str] | None, Option(metavar="RUN", help="Delete this run. Can be repeated.")
+    ] = None,
+    keep: Annotated[
+        int | None, Option(metavar="N", min=0, help="Delete all but the newest N runs.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     headers = []
-    if default_folder().exists():
+    if delete or default_folder().exists():
         with Store() as store:
+            if delete or keep is not None:
+                doomed = {store.find(reference)[1].id for reference in delete or ()}
+                doomed.update(h.id for h in ([] if keep is None else store.headers()[keep:]))
+                store.delete(doomed)
+                say(f"Deleted {counted(len(doomed), 'run')}.")
             headers = store.headers(limit)
     if as_json:
         shown = ("model", "started", "finished", "stopped", "calls", "cost", "headline")
@@ -31,7 +42,7 @@ def command(
         )
         return
     if not headers:
-        say("No runs yet. Make one with: faircall eval web-search")
+        say("There are no runs. Make one with: faircall eval web-search")
         return
     rows = []
     for header in headers:

@@ -11,15 +11,16 @@ from typing import Protocol
 
 from faircall.backends.backend import Backend, Decider, Services
 from faircall.core.case import Case
-from faircall.core.errors import FATAL_KINDS, DecisionError, InputError
+from faircall.core.errors import FATAL_KINDS, DecisionError, InputError, listing
 from faircall.core.loop import together
 from faircall.core.messages import Need
-from faircall.core.verdict import Failure, Trial, Verdict
+from faircall.core.verdict import Failure, Trial
 from faircall.evaluation.job import Job
 from faircall.evaluation.run import Run, StoredTrials
 from faircall.evaluation.totals import Totals
 from faircall.pipeline.pipeline import Pipeline, chat_backend
 from faircall.providers.budget import Budget
+from faircall.store.replies import ReplyCache
 from faircall.store.store import RunHeader, Store
 
 Record = Callable[[int, Trial], None]
@@ -94,21 +95,9 @@ class Settings:
             raise InputError("concurrency must be from 1 to 10,000.")
 
 
-@dataclass(frozen=True)
-class _WriteOnly:
-    store: Store
-
-    def get(self, key: str) -> None:
-        return None
-
-    def put(self, key: str, verdict: Verdict) -> None:
-        self.store.put(key, verdict)
-
-
 def services_for(job: Job, settings: Settings) -> Services:
-    store = settings.store
     return Services(
-        cache=store if store is None or settings.cache else _WriteOnly(store),
+        cache=settings.store.cache(read=settings.cache) if settings.store else None,
         budget=settings.budget,
         concurrency=settings.concurrency,
         need=settings.need,
@@ -139,7 +128,7 @@ async def execute(job: Job, settings: Settings) -> Run:
     header, totals, services = new_header(job), Totals(job.decision), services_for(job, settings)
     history = settings.store if settings.history else None
     kept: dict[int, Trial] = {}
-    number = 0
+    number, on_trial = 0, settings.on_trial
 
     def record(position: int, trial: Trial) -> None:
         nonlocal number
@@ -152,11 +141,20 @@ async def execute(job: Job, settings: Settings) -> Run:
             kept[position] = trial
         if trial.error and not header.stopped and trial.error.kind in FATAL_KINDS:
             header.stopped = trial.error.message
-        if settings.on_trial:
-            settings.on_trial(trial)
+        if on_trial:
+            on_trial(trial)
 
     try:
         await settings.engine(job, services, record)
+        if isinstance(cache := services.cache, ReplyCache) and (old := cache.outdated()):
+            # The outdated replies have left the cache, so only they are paid for again.
+            header.notes.append(
+                f"{header.model} is no longer {listing(old)}, so its cached replies were dropped."
+            )
+            totals, on_trial, header.stopped = Totals(job.decision), None, None
+            if settings.store:
+                settings.store.database.flush()
+            await settings.engine(job, services, record)
         header.finished = True
     finally:
         header.notes += services.all_notes()

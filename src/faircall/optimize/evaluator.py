@@ -21,7 +21,8 @@ _PROMPT_ERRORS = ("unreadable", "cut_short", "refusal", "too_long")
 class MemoryCache(dict[str, Verdict]):
     """Implements Cache, for a search without a store."""
 
-    put = dict.__setitem__
+    def put(self, key: str, verdict: Verdict, model: str = "") -> None:
+        self[key] = verdict
 
 
 @dataclass

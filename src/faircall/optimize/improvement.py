@@ -140,7 +140,7 @@ class Improver:
             self._store, concurrency=options.get("concurrency"), budget=self._budget
         )
         services = Services(
-            cache=self._store or MemoryCache(),
+            cache=self._store.cache() if self._store else MemoryCache(),
             budget=self._budget,
             concurrency=options.get("concurrency"),
             need="outcome",

@@ -61,7 +61,8 @@ def missing_line(run: Run) -> str:
 
 def size_line(run: Run) -> str:
     repeat = run.header.repeat
-    return counted(run.count // repeat, "case") + f", {repeat} times each" * (repeat > 1)
+    size = counted(run.count // repeat, "case") + f", {repeat} times each" * (repeat > 1)
+    return size + f", {run.totals.cached:,} from the cache" * bool(run.totals.cached)
 
 
 def outcome_line(run: Run) -> str:

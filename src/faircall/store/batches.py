@@ -47,7 +47,7 @@ class BatchState:
     async def locked(self, on_wait: Callable[[], None]) -> AsyncIterator[None]:
         """Keep the job to one run at a time. The lock ends with its process, however that ends."""
         with self._database.guarded():
-            self.folder.parent.mkdir(exist_ok=True)
+            self.folder.parent.mkdir(0o700, exist_ok=True)
             lock = sqlite3.connect(self.folder.with_suffix(".lock"), timeout=0)
         with closing(lock):
             if not self._take(lock):
@@ -55,7 +55,7 @@ class BatchState:
                 while not self._take(lock):
                     await asyncio.sleep(0.2)
             with self._database.guarded():
-                self.folder.mkdir(exist_ok=True)
+                self.folder.mkdir(0o700, exist_ok=True)
             try:
                 yield
             finally:
@@ -92,7 +92,7 @@ class BatchState:
 
     def answer(self, batch: OpenBatch, key: str, status: int, body: bytes) -> None:
         update = "UPDATE batch_requests SET status = ?, body = ? WHERE key = ? AND batch = ?"
-        self._database.write(update, status, body, key, batch.name)
+        self._database.write((update, (status, body, key, batch.name)))
 
     def close(self, batch: OpenBatch, status: int, body: bytes, *, counts: bool = True) -> None:
         """Give this outcome to the requests that have none, as an attempt that `counts` or not."""

@@ -11,31 +11,34 @@ from pathlib import Path
 from typing import Any
 
 from faircall.core.errors import StoreError
-from faircall.store.schema import migrate
+from faircall.store.folder import make_private
+from faircall.store.schema import is_current, migrate
 
 _PATIENCE = 60.0
-_LARGEST_BATCH = 256
+_LARGEST_BATCH = 512
+
+Statement = tuple[str, Sequence[Any]]
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.RLock()
-        self._pending: list[tuple[str, Sequence[Any]]] = []
+        self._pending: list[Statement] = []
         self._failure: StoreError | None = None
         with self.guarded():
-            if not path.parent.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                # The store holds users' text, which should not be committed by accident.
-                (path.parent / ".gitignore").write_text("*\n")
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._connection = sqlite3.connect(
                 path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
             # A run reads its trials for as long as it lives, so nobody may be left to close this.
             weakref.finalize(self, self._connection.close).atexit = False
             try:
+                if outdated := not is_current(self._connection):
+                    make_private(path)
                 self._use_write_ahead_log()
-                migrate(self._connection)
+                if outdated:
+                    migrate(self._connection)
             except BaseException:
                 self._connection.close()
                 raise
@@ -72,10 +75,10 @@ class Database:
         with self.guarded():
             return self._connection.execute(sql, values).fetchall()
 
-    def write(self, sql: str, *values: Any) -> None:
-        """Queue a write. All that one turn of the event loop queues is committed together."""
+    def write(self, *statements: Statement) -> None:
+        """Queue writes. All that one turn of the event loop queues is committed together."""
         with self._lock:
-            self._pending.append((sql, values))
+            self._pending += statements
             waiting = len(self._pending)
         try:
             loop = asyncio.get_running_loop()
@@ -83,10 +86,10 @@ class Database:
             loop = None
         if loop is None or self._failure or waiting >= _LARGEST_BATCH:
             self.flush()
-        elif waiting == 1:
+        elif waiting == len(statements):
             loop.call_soon(self._flush_in_loop)
 
-    def commit(self, statements: Iterable[tuple[str, Sequence[Any]]]) -> None:
+    def commit(self, statements: Iterable[Statement]) -> None:
         """Write all of these or none, so that not even a power cut undoes them."""
         with self.guarded():
             self.flush()
@@ -96,7 +99,7 @@ class Database:
             finally:
                 self._connection.execute("PRAGMA synchronous = NORMAL")
 
-    def _transact(self, statements: Iterable[tuple[str, Sequence[Any]]]) -> None:
+    def _transact(self, statements: Iterable[Statement]) -> None:
         with self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             for sql, values in statements:

@@ -1,20 +1,22 @@
 """Runs and cached replies."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
 
 from faircall.core.errors import InputError, listing
-from faircall.core.verdict import Trial, Verdict
+from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.store.database import Database
+from faircall.store.replies import LIFETIME, ReplyCache
+from faircall.store.schema import case_key
 
 Outcome = Literal["right", "wrong", "unlabelled", "error"]
 
 _PAGE = 500
-_verdicts = msgspec.json.Decoder(Verdict)
 _trials = msgspec.json.Decoder(Trial)
 # Metadata given from Python may hold anything.
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -45,12 +47,20 @@ class RunHeader(msgspec.Struct, kw_only=True):
     """What the command that made the run adds to it, such as the history of a search."""
 
 
+class _Result(msgspec.Struct, omit_defaults=True):
+    """A trial without its case, which many runs share."""
+
+    verdict: Verdict | None = None
+    error: Failure | None = None
+    repeat: int = 0
+
+
 def default_folder() -> Path:
     return Path(os.environ.get("FAIRCALL_HOME") or ".faircall")
 
 
 class Store:
-    """A folder with run history and the reply cache. It implements Cache."""
+    """A folder with run history and the reply cache."""
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = Path(folder) if folder else default_folder()
@@ -62,12 +72,8 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def get(self, key: str) -> Verdict | None:
-        rows = self.database.query("SELECT verdict FROM replies WHERE key = ?", key)
-        return _verdicts.decode(rows[0][0]) if rows else None
-
-    def put(self, key: str, verdict: Verdict) -> None:
-        self.database.write("REPLACE INTO replies VALUES (?, ?)", key, _encode(verdict).decode())
+    def cache(self, *, read: bool = True) -> ReplyCache:
+        return ReplyCache(self.database, read=read)
 
     def save_header(self, header: RunHeader) -> int:
         """Add or update a run, and give its number."""
@@ -81,8 +87,31 @@ class Store:
         return int(rows[0][0])
 
     def add_trial(self, run: int, position: int, outcome: Outcome, trial: Trial) -> None:
-        row = (run, position, outcome, _encode(trial).decode())
-        self.database.write("INSERT INTO trials VALUES (?, ?, ?, ?)", *row)
+        case = _encode(trial.case).decode()
+        key, result = case_key(case), _encode(_Result(trial.verdict, trial.error, trial.repeat))
+        self.database.write(
+            ("INSERT OR IGNORE INTO cases VALUES (?, ?)", (key, case)),
+            (
+                "REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
+                (run, position, outcome, key, result.decode()),
+            ),
+        )
+
+    def delete(self, runs: Iterable[str]) -> None:
+        """Delete runs by their whole ids, with the cases that only they used, and shrink the file.
+
+        Expired replies go too.
+        """
+        self.database.commit(
+            [
+                *(("DELETE FROM runs WHERE id = ?", (run,)) for run in runs),
+                ("DELETE FROM results WHERE run NOT IN (SELECT number FROM runs)", ()),
+                ("DELETE FROM cases WHERE key NOT IN (SELECT case_key FROM results)", ()),
+                ("DELETE FROM replies WHERE stored <= ?", (time.time() - LIFETIME,)),
+            ]
+        )
+        self.database.query("VACUUM")
+        self.database.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def headers(self, limit: int = -1) -> list[RunHeader]:
         """The newest runs first."""
@@ -105,7 +134,7 @@ class Store:
         return found[0]
 
     def trial_count(self, run: int) -> int:
-        return int(self.database.query("SELECT count(*) FROM trials WHERE run = ?", run)[0][0])
+        return int(self.database.query("SELECT count(*) FROM results WHERE run = ?", run)[0][0])
 
     def trials(self, run: int, outcome: Outcome | None = None) -> Iterator[Trial]:
         """In the order of the cases, a page at a time."""
