@@ -1,5 +1,4 @@
 import json
-from contextlib import ExitStack
 from importlib.util import find_spec
 
 import openai
@@ -7,53 +6,10 @@ import pytest
 
 from faircall.providers.environment import cache_folder
 from tests.fake import Answer
-from tests.guards import MESSAGE, by_word, fetch, rules, serve_command, serving, terms
+from tests.guards import MESSAGE, fetch, rules, serve_command
+from tests.server.chat import ASK, CHAT, HI, HIDDEN, both_ways, call, choices, client, reply
 
-CHAT = "/v1/chat/completions"
-HI = {"role": "user", "content": "Hi."}
-ASK = {"model": "chat", "messages": [HI]}
-HIDDEN = '{"q": "sword\\u0066ish"}'
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-@pytest.fixture
-def proxy(provider):
-    """Starts a proxy before the fake, by default with forbidden terms on both sides."""
-    with ExitStack() as stack:
-
-        def start(**settings):
-            usual = {"inputs": [terms()], "outputs": [terms()], "upstream": "openai"}
-            return stack.enter_context(serving(**usual | settings))
-
-        yield start
-
-
-def client(url, key="the-client's-key"):
-    return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0)
-
-
-def choices(url, stream, **request):
-    """The reply's choices, as the official client puts them together."""
-    with client(url) as api:
-        if not stream:
-            return api.chat.completions.create(**ASK | request).choices
-        with api.chat.completions.stream(**ASK | request) as events:
-            return events.until_done().current_completion_snapshot.choices
-
-
-def call(arguments):
-    return {"id": "c1", "type": "function", "function": {"name": "find", "arguments": arguments}}
-
-
-def reply(stream, *messages):
-    """A raw reply, with a choice for each message."""
-    key = "delta" if stream else "message"
-    found = [{"index": n, key: m, "finish_reason": "stop"} for n, m in enumerate(messages)]
-    body = {"id": "r1", "created": 1, "model": "chat", "choices": found}
-    return Answer(raw=f"data: {json.dumps(body)}\n\ndata: [DONE]\n\n" if stream else body)
-
-
-both_ways = pytest.mark.parametrize("stream", [False, True])
 
 
 @both_ways
@@ -82,7 +38,7 @@ def parts(*texts):
 
 
 def test_every_text_that_the_model_would_read_is_checked(provider, proxy):
-    url = proxy()
+    url = proxy(trusted=["none"])
     roles = ("system", "developer", "user", "assistant", "tool", "function")
     turns = [
         *({"role": role, "content": "swordfish"} for role in roles),
@@ -96,7 +52,12 @@ def test_every_text_that_the_model_would_read_is_checked(provider, proxy):
         {"role": "assistant", "function_call": call(HIDDEN)["function"]},
     ]
     fields = [
-        *({"messages": [turn, HI]} for turn in turns),
+        *({"messages": [HI, turn]} for turn in turns),
+        {"documents": [{"id": "d1", "text": "swordfish"}]},
+        {"documents": [{"signature": "swordfish"}]},
+        {"documents": {"a swordfish": 1}},
+        {"reasoning": {"effort": "a swordfish"}},
+        {"chat_template_kwargs": {"notes": HIDDEN}},
         {"tools": [{"type": "function", "function": {"name": "f", "description": "swordfish"}}]},
         {"response_format": {"json_schema": {"schema": {"properties": {"swordfish": {}}}}}},
         {"messages": [HI | {"content": "A blue"}, parts("heron")]},
@@ -117,7 +78,8 @@ def test_what_cannot_be_checked_is_refused(provider, proxy):
         {"messages": [{"role": "user", "content": {"text": "swordfish"}}]},
         {"messages": [{"role": "narrator", "content": "Hi."}]},
         {"messages": "swordfish"},
-        {"documents": ["swordfish"]},
+        {"Messages": [HI]},
+        {"messages": [HI | {"images": ["aGk="]}]},
         {"logprobs": True},
         {"modalities": ["text", "audio"]},
         {"stream": "yes"},
@@ -202,17 +164,6 @@ def test_the_clients_token_and_the_providers_key_do_not_go_to_an_address(provide
     url = proxy(upstream=f"{provider.url}/open/v1", token="sesame")
     assert fetch(url, CHAT, ASK, Authorization="Bearer sesame")[0] == 200
     assert "Authorization" not in provider.requests[0].headers
-
-
-def test_a_turn_is_checked_once_and_a_trusted_one_never(provider, proxy):
-    provider.respond(lambda seen: "Hello." if seen.model == "chat" else by_word(seen))
-    url = proxy(inputs=[rules()], outputs=[], trusted=["system"])
-    turns = [{"role": "system", "content": "Keep the SECRET."}, HI]
-    more = [*turns, {"role": "assistant", "content": "Hello."}, {"role": "user", "content": "So?"}]
-    for messages in (turns, more):
-        assert choices(url, False, messages=messages)[0].message.content == "Hello."
-    checked = sorted(s.text.split("\n")[1] for s in provider.requests if s.model != "chat")
-    assert checked == ["Hello.", "Hi.", "So?"]
 
 
 @both_ways

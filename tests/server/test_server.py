@@ -150,6 +150,7 @@ def test_the_decision_log_reads_back_as_unlabelled_cases(cli):
             fetch(url, CHECK, {"input": text})
     log = Path("log/terms.jsonl")
     assert log.stat().st_mode & 0o077 == 0
+    assert Path("log/.gitignore").read_text() == "*\n"
     records = [json.loads(line) for line in log.read_bytes().splitlines()]
     assert [record["input"] for record in records] == texts
     assert not any("expected" in record for record in records)

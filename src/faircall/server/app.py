@@ -16,14 +16,21 @@ from faircall.core.errors import InputError, excerpt, listing
 from faircall.guard import Guard
 from faircall.guard.holdback import HOLD, Unit
 from faircall.pipeline.decision import Decision
-from faircall.server.guards import InputGuard, OutputGuard
+from faircall.pipeline.pipeline import chat_backend
+from faircall.providers.remote import RemoteModel
+from faircall.server.guards import OutputGuard
+from faircall.server.history import InputGuard
+from faircall.server.loops import refuse_own_address
 from faircall.server.middleware import TOKEN_VARIABLE, Admission, is_loopback
 from faircall.server.openapi import document
 from faircall.server.proxy import Proxy
 from faircall.server.records import Records
 from faircall.server.replies import HttpError, Result, json_body, json_reply
-from faircall.server.texts import TRUSTABLE
 from faircall.server.upstream import Upstream
+
+_TRUST = ("system", "schemas", "assistant", "tool", "none")
+_CALLED = web.AppKey("called", dict[str, str])
+"""The addresses that the server calls, each under the name of its user."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -56,8 +63,13 @@ class Setup:
             )
         if bool(self.upstream) != bool(self.inputs or self.outputs):
             raise InputError("The proxy needs --upstream, and an --input or --output guard.")
-        if unknown := set(self.trusted) - set(TRUSTABLE):
-            raise InputError(f'--trust is "{min(unknown)}". Use {listing(TRUSTABLE)}.')
+        if unknown := set(self.trusted) - set(_TRUST):
+            raise InputError(f'--trust is "{min(unknown)}". Use {listing(_TRUST)}.')
+
+    @property
+    def trusted_parts(self) -> set[str]:
+        """`trusted` adds to what the application writes itself, unless it holds "none"."""
+        return {*self.trusted, *(() if "none" in self.trusted else ("system", "schemas"))}
 
     @property
     def decisions(self) -> dict[str, Decision]:
@@ -104,14 +116,24 @@ def application(setup: Setup) -> web.Application:
     app.router.add_get("/health", health)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/openapi.json", openapi)
+    app[_CALLED] = {
+        f"The model of {name}": model.endpoint.url
+        for name, each in decisions.items()
+        if (chat := chat_backend(each))
+        and chat.remote
+        and isinstance(model := chat.describe(), RemoteModel)
+    }
     if setup.upstream:
+        upstream = Upstream(setup.upstream, setup.upstream_key_env)
+        app[_CALLED]["The upstream"] = upstream.url
+        messages = [each.guard.message for each in setup.outputs]
         before, after = (
             Guard(*(guards[each.name] for each in side)) if side else None
             for side in (setup.inputs, setup.outputs)
         )
         proxy = Proxy(
-            Upstream(setup.upstream, setup.upstream_key_env),
-            InputGuard(before, setup.trusted) if before else None,
+            upstream,
+            InputGuard(before, setup.trusted_parts, messages) if before else None,
             OutputGuard(after, setup.unit, setup.hold) if after else None,
         )
         app.router.add_post("/v1/chat/completions", proxy.handle)
@@ -144,6 +166,8 @@ async def _run(app: web.Application, setup: Setup, ready: Callable[[str], object
                 f"Cannot listen on {setup.host}, port {setup.port}: {error.strerror}. "
                 "Choose another with --host or --port."
             ) from None
+        for name, url in app[_CALLED].items():
+            refuse_own_address(name, url, runner.addresses)
         host = f"[{setup.host}]" if ":" in setup.host else setup.host
         ready(f"http://{host}:{runner.addresses[0][1]}")
         await stop.wait()

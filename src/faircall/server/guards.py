@@ -1,69 +1,76 @@
-"""Run guards over all the texts of a request or a reply."""
+"""Run the output guards over a reply, and remember what guards have said of a text."""
 
+import copy
 from collections import OrderedDict
-from collections.abc import Collection
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Self
+
+import msgspec
 
 from faircall.core.loop import together
 from faircall.guard import Check, Guard
 from faircall.guard.check import combined
 from faircall.guard.holdback import Holdback, Unit
-from faircall.server.texts import message_texts, request_texts, unchecked
+from faircall.server.texts import MEDIA, field_texts, is_word, message_texts
 
-_CACHE_SIZE = 50_000
-_MOST_NEW_TEXTS = 2048
-_AT_ONCE = 64
+_CACHE_SIZE = 200_000
 
 
-class InputGuard:
-    """Remembers a hash of each text that passed: every request repeats the turns before it."""
+def digest(*values: Any) -> bytes:
+    return blake2b(msgspec.msgpack.encode(values), digest_size=32).digest()
 
-    def __init__(self, guard: Guard, trusted: Collection[str]) -> None:
-        guard.require_one_input()
-        self._guard, self._trusted = guard, trusted
-        self._passed: OrderedDict[bytes, None] = OrderedDict()
 
-    async def check(self, body: dict[str, Any]) -> Check:
-        new = {}
-        for text in request_texts(body, self._trusted):
-            if (key := blake2b(text.encode(), digest_size=32).digest()) in self._passed:
-                self._passed.move_to_end(key)
-            else:
-                new[key] = text
-        if len(new) > _MOST_NEW_TEXTS:
-            raise unchecked(f"over {_MOST_NEW_TEXTS} new texts at once", "Send fewer turns.")
-        waiting = list(new.items())
-        checks: list[Check] = []
-        while waiting and all(check.allowed for check in checks):
-            batch, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
-            checks += await together(self._check_and_cache(key, text) for key, text in batch)
-        return combined(checks)
+class Outcomes:
+    """Whether each recent check passed, by a digest. It holds no text."""
 
-    async def _check_and_cache(self, key: bytes, text: str) -> Check:
-        if (check := await self._guard.acheck(text)).status == "pass":
-            self._passed[key] = None
-            if len(self._passed) > _CACHE_SIZE:
-                self._passed.popitem(last=False)
-        return check
+    def __init__(self) -> None:
+        self._passed: OrderedDict[bytes, bool] = OrderedDict()
+
+    def get(self, key: bytes) -> bool | None:
+        if key in self._passed:
+            self._passed.move_to_end(key)
+        return self._passed.get(key)
+
+    def put(self, key: bytes, *, passed: bool) -> None:
+        self._passed[key] = passed
+        if len(self._passed) > _CACHE_SIZE:
+            self._passed.popitem(last=False)
 
 
 class OutputGuard:
-    """Checks the replies to `question`. A guard that cannot work is refused when this is made."""
+    """Checks replies. A guard that cannot work is refused when this is made."""
 
-    def __init__(self, guard: Guard, unit: Unit, hold: int, question: str = "") -> None:
-        self.guard, self.unit, self.hold, self.named = guard, unit, hold, guard.answering(question)
+    def __init__(self, guard: Guard, unit: Unit, hold: int) -> None:
+        self._guard, self._unit, self._hold = guard, unit, hold
+        self._named, self._words = guard.answering(""), Outcomes()
         self.holdback()
 
-    def for_question(self, question: str) -> "OutputGuard":
-        return OutputGuard(self.guard, self.unit, self.hold, question)
+    def for_question(self, question: str) -> Self:
+        twin = copy.copy(self)
+        twin._named = self._guard.answering(question)
+        return twin
 
     async def check(self, message: dict[str, Any]) -> Check:
         texts = message_texts(message)
-        return combined(await together(self.guard.acheck(text, **self.named) for text in texts))
+        return combined(await together(self._guard.acheck(text, **self._named) for text in texts))
 
     async def allows(self, text: str) -> bool:
         return (await self.check({"content": text})).allowed
 
+    async def vetted(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Those of a vendor's own fields that hold no text, or only text that passes."""
+        keys = [key for key in fields if key not in MEDIA]
+        passed = await together(self._passes(field_texts({key: fields[key]})) for key in keys)
+        return {key: fields[key] for key, is_kept in zip(keys, passed, strict=True) if is_kept}
+
+    async def _passes(self, texts: list[str]) -> bool:
+        if self._words.get(key := digest(texts)):
+            return True
+        check = combined(await together(self._guard.acheck(x, **self._named) for x in texts))
+        # Such words as a provider's name come with every reply.
+        if check.status == "pass" and all(is_word(text.replace("\n", "")) for text in texts):
+            self._words.put(key, passed=True)
+        return check.allowed
+
     def holdback(self) -> Holdback:
-        return self.guard.holdback(self.unit, self.hold, self.named)
+        return self._guard.holdback(self._unit, self._hold, self._named)

@@ -2,20 +2,27 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from aiohttp import web
 
-from faircall.core.loop import together
-from faircall.guard import Check
+from faircall.importers.values import first
 from faircall.server import texts
-from faircall.server.completions import DONE, Choice, Completion, blocked, choice, event
-from faircall.server.guards import InputGuard, OutputGuard
-from faircall.server.relay import relayed
+from faircall.server.completions import DONE, Json, blocked, choice, event, new_head, with_choices
+from faircall.server.guards import OutputGuard
+from faircall.server.history import InputGuard, RequestBlocked
+from faircall.server.loops import Via
+from faircall.server.relay import Relay
 from faircall.server.replies import HttpError, json_body, json_reply
-from faircall.server.upstream import Upstream, bad_upstream, chunks, read_body
+from faircall.server.upstream import (
+    Upstream,
+    UpstreamError,
+    bad_upstream,
+    chunks,
+    read_body,
+    require_success,
+)
 
 _MOST_CHOICES = 128
 _STREAM_HEADERS = {
@@ -30,33 +37,63 @@ class Proxy:
     upstream: Upstream
     before: InputGuard | None
     after: OutputGuard | None
+    via: Via = field(default_factory=Via)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
+        via = self.via.onward(request.headers)
         body = await json_body(request)
         streams, count = _stream_and_count(body)
         question = texts.question_of(body)
         if guard := self.after.for_question(question) if self.after else None:
             texts.refuse_uncheckable_output(body)
-        if self.before and not (check := await self.before.check(body)).allowed:
-            head = Completion.unsent(str(body.get("model", "")))
-            if streams:
-                return await _send(request, _events(_blocked_stream(head, check, count)))
-            choices = [blocked(index, check, chunk=False) for index in range(count)]
-            return json_reply(head.with_choices(choices, chunk=False))
-        async with self.upstream.reply_to(body, guard.allows if guard else None) as reply:
-            if streams:
-                source = chunks(reply)
-                return await _send(
-                    request, _events(relayed(source, guard, count)) if guard else source
-                )
-            data = await read_body(reply)
-        if guard is None:
-            return web.Response(body=data, content_type="application/json")
-        completion = Completion.read(data)
-        if not 0 < len(completion.choices) <= count:
-            raise bad_upstream("sent the wrong number of choices")
-        choices = await together(_checked_choice(each, guard) for each in completion.choices)
-        return json_reply(completion.with_choices(choices, chunk=False))
+        try:
+            left_out = await self.before.left_out(body) if self.before else []
+        except RequestBlocked as block:
+            return _refusal(body, block, streams, count)
+        for index in reversed(left_out):
+            del body["messages"][index]
+        relay = Relay(guard, count, self.before.remember_reply if self.before else lambda _: None)
+        async with self.upstream.reply_to(body, via) as reply:
+            headers = self.upstream.passed_headers(reply)
+            if left_out:
+                headers["X-Faircall-Left-Out"] = ", ".join(map(str, left_out[-100:]))
+            try:
+                await require_success(reply)
+                if streams:
+                    return await self._send(request, headers, relay.stream(chunks(reply)), guard)
+                return json_reply(await relay.whole(await read_body(reply)), headers=headers)
+            except (HttpError, UpstreamError) as error:
+                failure = await self._failure(error, guard)
+                return json_reply(failure.body, failure.status, headers | failure.headers)
+
+    async def _send(
+        self,
+        request: web.Request,
+        headers: dict[str, str],
+        events: AsyncIterator[bytes],
+        guard: OutputGuard | None,
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers=headers | _STREAM_HEADERS)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            try:
+                async for data in events:
+                    await response.write(data)
+            except (HttpError, UpstreamError) as error:
+                # The status has gone. OpenAI's clients raise an error for an event of this form.
+                await response.write(event((await self._failure(error, guard)).body))
+            await response.write_eof()
+        return response
+
+    async def _failure(
+        self, error: HttpError | UpstreamError, guard: OutputGuard | None
+    ) -> HttpError:
+        if isinstance(error, HttpError):
+            return error
+        try:
+            return await self.upstream.relayed(error, guard)
+        except HttpError:
+            return bad_upstream("sent an error that cannot be checked")
 
 
 def _stream_and_count(body: dict[str, Any]) -> tuple[bool, int]:
@@ -69,40 +106,15 @@ def _stream_and_count(body: dict[str, Any]) -> tuple[bool, int]:
     return bool(streams), count
 
 
-async def _checked_choice(given: Choice, guard: OutputGuard) -> dict[str, Any]:
-    if given.message is None:
-        raise bad_upstream("sent a choice without a message")
-    message = msgspec.to_builtins(given.message)
-    if not (check := await guard.check(message)).allowed:
-        return blocked(given.index, check, chunk=False)
-    return choice(given.index, message, given.ending, chunk=False)
-
-
-async def _blocked_stream(
-    head: Completion, check: Check, count: int
-) -> AsyncIterator[dict[str, Any]]:
-    for index in range(count):
-        yield head.with_choices(
-            [choice(index, {"role": "assistant"}, None, chunk=True)], chunk=True
-        )
-        yield head.with_choices([blocked(index, check, chunk=True)], chunk=True)
-
-
-async def _events(values: AsyncIterator[dict[str, Any]]) -> AsyncIterator[bytes]:
-    async for value in values:
-        yield event(value)
-    yield event(DONE)
-
-
-async def _send(request: web.Request, events: AsyncIterator[bytes]) -> web.StreamResponse:
-    response = web.StreamResponse(headers=_STREAM_HEADERS)
-    with suppress(ConnectionError):
-        await response.prepare(request)
-        try:
-            async for data in events:
-                await response.write(data)
-        except HttpError as failure:
-            # The status has gone. OpenAI's clients raise an error for an event of this form.
-            await response.write(event(failure.body))
-        await response.write_eof()
-    return response
+def _refusal(body: Json, block: RequestBlocked, streams: bool, count: int) -> web.Response:
+    """The reply to a request that never reaches the model."""
+    head = new_head(str(body.get("model", "")))
+    counted = head | {"usage": {f"{x}_tokens": 0 for x in ("prompt", "completion", "total")}}
+    choices = [blocked(n, block.check, chunk=streams, place=block.place) for n in range(count)]
+    if not streams:
+        return json_reply(with_choices(counted, choices, chunk=False))
+    openings = [choice(n, {"role": "assistant"}, None, chunk=True) for n in range(count)]
+    values = [with_choices(head, [step], chunk=True) for step in (*openings, *choices)]
+    if first(body.get("stream_options"), "include_usage"):
+        values.append(with_choices(counted, [], chunk=True))
+    return web.Response(body=b"".join(map(event, [*values, DONE])), headers=_STREAM_HEADERS)

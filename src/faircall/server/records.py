@@ -50,9 +50,12 @@ class Records:
         self._warned = False
         if log:
             try:
-                log.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not log.is_dir():
+                    log.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    (log / ".gitignore").write_text("*\n")
                 for name in names:
                     _append(log / f"{name}.jsonl", b"")
+                    (log / f"{name}.jsonl").chmod(0o600)  # It may have been there before.
             except OSError as error:
                 raise InputError(f"{log} cannot hold the log: {error.strerror}.") from None
 

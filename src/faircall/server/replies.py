@@ -10,6 +10,7 @@ from aiohttp import web
 from faircall.core.errors import excerpt
 from faircall.guard import Check
 
+NO_RETRY = {"x-should-retry": "false"}
 _TIME_TO_SEND = 30.0
 
 
@@ -20,7 +21,8 @@ class HttpError(Exception):
         super().__init__(message)
         self.status = status
         kind = "server_error" if status >= 500 else "invalid_request_error"
-        self.body = {"error": {"message": message, "type": kind, "param": None, "code": code}}
+        error: dict[str, Any] = {"message": message, "type": kind, "param": None, "code": code}
+        self.body = {"error": error}
         self.headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(
             status, {}
         )
