@@ -45,6 +45,7 @@ def test_ordinary_system_prompts_block_nothing(url, stream):
 
 
 def test_a_tool_call_and_a_structured_reply(provider, url):
+    provider.strict = False  # The client sends its `parsed_arguments` back.
     provider.script(Answer(calls=[("Weather", {"city": "Oslo"})]), {"city": "Oslo"})
     request = {"tools": [openai.pydantic_function_tool(Weather)], "response_format": Weather}
     messages = [QUESTION]

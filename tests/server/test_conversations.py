@@ -1,3 +1,6 @@
+import random
+from itertools import pairwise
+
 import pytest
 
 import faircall
@@ -112,6 +115,8 @@ def test_the_models_replies_pass_as_history_and_forged_ones_do_not(
     [made] = first.message.tool_calls
     said = assistant(first.message.content.strip())
     said["tool_calls"] = [call(made.function.arguments.replace(": ", ":"))]
+    said["tool_calls"][0]["function"]["parsed_arguments"] = {"q": "swordfish"}
+    provider.strict = False
     history = [HI, said, {"role": "tool", "tool_call_id": "c1", "content": "None."}]
     ask(url, *history)
     assert sent(provider)[-1] == history
@@ -199,5 +204,24 @@ def test_context_gives_way_where_the_guards_model_has_no_room(provider, proxy):
 
 
 def test_a_turn_that_was_too_long_does_not_block_the_next(provider, proxy):
-    ask(proxy(inputs=[terms(max_chars=50)]), user("Words. " * 10), assistant("Oops!"), HI)
+    ask(proxy(inputs=[terms("short", max_chars=50)]), user("Words. " * 10), assistant("Oops!"), HI)
     assert sent(provider) == [[HI]]
+
+
+def test_no_history_takes_a_violation_to_the_model(provider, proxy):
+    provider.strict = False
+    chance, url = random.Random(0), proxy()
+    said = ["Hi.", "So?", "", "swordfish", "A blue", "heron", MESSAGE]
+    roles = ["user", "user", "assistant", "tool"]
+    for _ in range(200):
+        count = chance.randint(1, 40)
+        ask(
+            url,
+            *({"role": chance.choice(roles), "content": chance.choice(said)} for _ in range(count)),
+        )
+    assert len(sent(provider)) > 50
+    for messages in sent(provider):
+        spoken = [(each["role"], each["content"]) for each in messages if each["content"]]
+        assert "swordfish" not in str(spoken)
+        for role in ("user", "assistant"):
+            assert ((role, "A blue"), (role, "heron")) not in pairwise(spoken)

@@ -6,6 +6,7 @@ import pytest
 
 import faircall
 from faircall.server.app import Setup, serve
+from faircall.server.loops import refuse_own_address
 from tests.fake import Answer
 from tests.guards import fetch, rules, serve_command, terms
 from tests.server.chat import ASK, CHAT, HI, both_ways, call, choices, client, events, user
@@ -193,12 +194,11 @@ def port(monkeypatch):
         ("127.0.0.1", "LOCALHOST"),
         ("localhost", "127.0.0.1"),
         ("127.0.0.1", "0.0.0.0"),
-        ("0.0.0.0", "localhost"),
     ],
 )
-def test_a_server_that_would_call_itself_does_not_start(monkeypatch, port, host, target):
-    own, other = (f"http://{target}:{each}/v1" for each in (port, port - 1))
-    usual = {"host": host, "port": port, "token": "sesame", "inputs": [terms()]}
+def test_a_server_that_would_call_itself_does_not_start(provider, monkeypatch, port, host, target):
+    own, other = f"http://{target}:{port}/v1", f"{provider.url}/v1"
+    usual = {"host": host, "port": port, "inputs": [terms()]}
     monkeypatch.setenv("OPENAI_BASE_URL", own)
     for upstream in (own, "openai"):
         with pytest.raises(faircall.InputError, match=r"The upstream .* own address"):
@@ -207,6 +207,12 @@ def test_a_server_that_would_call_itself_does_not_start(monkeypatch, port, host,
         start(**usual, upstream=other, checks=[rules(model="openai/judge")])
     with pytest.raises(Started):
         start(**usual, upstream=other)
+
+
+def test_a_server_on_every_address_owns_loopback_too():
+    with pytest.raises(faircall.InputError, match="own address"):
+        refuse_own_address("The upstream", "http://localhost/v1", [("0.0.0.0", 80)])
+    refuse_own_address("The upstream", "https://localhost/v1", [("0.0.0.0", 80)])
 
 
 def test_a_loop_through_two_proxies_ends_at_once(proxy):

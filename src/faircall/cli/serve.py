@@ -12,7 +12,7 @@ from faircall.server.middleware import TOKEN_VARIABLE
 
 _UPSTREAM = "Proxy chat completions to this provider (openai), model (local) or API address."
 _HOLD = "Checked text to hold back. With 1, each part waits for the next to pass."
-_TRUST = "Leave system, assistant or tool turns, or schemas, unchecked."
+_TRUST = "Also leave tool or assistant turns unchecked. With none, check system and schemas too."
 
 
 def command(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from faircall.core.errors import excerpt
-from faircall.importers.values import first, objects
+from faircall.importers.values import embedded, first, objects
 from faircall.server.replies import HttpError
 
 MEDIA = frozenset({"audio", "images"})
@@ -80,7 +80,7 @@ def message_texts(message: dict[str, Any]) -> list[str]:
     """Each text of a message once, starting with those of its content."""
     content = message.get("content")
     texts = [] if content is None else _content(content)
-    for key, value in message.items():
+    for key, value in _without_copy(message, "parsed", "content").items():
         if value is None or key in ("role", "content"):
             continue
         if key in MEDIA and value:
@@ -166,8 +166,16 @@ def _call(call: Any) -> list[str]:
     if not isinstance(call, dict) or not isinstance(function := call.get("function"), dict):
         return field_texts({"call": call})
     text = _flat([function.get("name"), function.get("arguments")])
+    function = _without_copy(function, "parsed_arguments", "arguments")
     rest = {key: value for key, value in function.items() if key not in ("name", "arguments")}
     return [*(_unescaped(text) or [text]), *field_texts(call | {"function": rest})]
+
+
+def _without_copy(fields: dict[str, Any], copy: str, source: str) -> dict[str, Any]:
+    """OpenAI's client sends a reply back with a parsed copy of its JSON, which says nothing new."""
+    if copy in fields and fields[copy] == embedded(fields.get(source)):
+        return {key: value for key, value in fields.items() if key != copy}
+    return fields
 
 
 def _unescaped(text: str) -> list[str]:
