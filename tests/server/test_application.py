@@ -44,6 +44,7 @@ def test_ordinary_system_prompts_block_nothing(url, stream):
         assert [each.message.content for each in found] == ["ok", "ok"], prompt
 
 
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")  # The client warns of its own `parsed`.
 def test_a_tool_call_and_a_structured_reply(provider, url):
     provider.strict = False  # The client sends its `parsed_arguments` back.
     provider.script(Answer(calls=[("Weather", {"city": "Oslo"})]), {"city": "Oslo"})
