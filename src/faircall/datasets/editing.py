@@ -19,7 +19,8 @@ from faircall.datasets.cases import CaseFile
 from faircall.datasets.row_text import JsonForm, Record, TableForm, json_starts, line_starts
 from faircall.files.records import is_json_lines, json_records
 from faircall.files.tables import cell
-from faircall.files.text import encoding_of, open_text, replacing
+from faircall.files.text import encoding_of, open_text
+from faircall.files.writing import replacing
 from faircall.importers import govuk_chat, web_search
 from faircall.importers.values import field_name, truth_like
 

@@ -17,7 +17,7 @@ from faircall.core.spelling import number
 from faircall.datasets.case_fields import case_record
 from faircall.datasets.cases import CaseFile
 from faircall.files.tables import write_table
-from faircall.files.text import check_writable, replacing
+from faircall.files.writing import check_writable, replacing
 from faircall.importers import web_search
 from faircall.mine.temp_table import TempTable
 

@@ -8,7 +8,7 @@ from faircall.core.errors import InputError, listing
 from faircall.definitions.references import files_of
 from faircall.evaluation.run import Run
 from faircall.files.tables import write_table
-from faircall.files.text import check_writable, replacing
+from faircall.files.writing import check_writable, replacing
 from faircall.importers.web_search import RESULT_COLUMNS, result_row
 from faircall.report.summary import json_text, summary
 from faircall.shapes.tools import Tools

@@ -16,7 +16,7 @@ from faircall.backends.classifier.model import Classifier
 from faircall.core.case import content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
-from faircall.files.text import replacing
+from faircall.files.writing import replacing
 
 FORMAT, VERSION = "faircall-learned", 1
 _LARGEST = 512 * 2**20
