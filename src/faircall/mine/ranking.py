@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError
+from faircall.core.masking import masked
 from faircall.core.messages import Message, Tool, ToolCall
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import LABELLED_BY
 from faircall.importers import web_search
-from faircall.mine.masking import masked
 from faircall.mine.temp_table import TempTable
 from faircall.mine.turns import LoggedTurn
 from faircall.pipeline.decision import Decision
