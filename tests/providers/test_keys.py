@@ -17,11 +17,32 @@ def decide(**model):
 def test_a_key_comes_from_a_dotenv_file_without_changing_the_environment(provider, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     Path(".env").write_bytes(f'\ufeffOPENAI_API_KEY="{provider.key}"\r\n'.encode())
+    Path(".git").mkdir()
     Path("below").mkdir()
     monkeypatch.chdir("below")
     decide()
     assert provider.requests[0].headers["authorization"] == f"Bearer {provider.key}"
     assert "OPENAI_API_KEY" not in os.environ
+
+
+@pytest.mark.parametrize("root", [None, "project", "project/below"])
+def test_no_dotenv_is_read_above_the_repository_or_the_working_folder(provider, monkeypatch, root):
+    Path(".env").write_text("OUR_KEY=from-above\n")
+    Path("project/below").mkdir(parents=True)
+    if root:
+        Path(root, ".git").write_text("gitdir: elsewhere\n")
+    monkeypatch.chdir("project/below")
+    with pytest.raises(faircall.InputError, match="needs a key"):
+        decide(name="openai/m", api_key_env="OUR_KEY")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Files have no owner's id.")
+def test_another_users_dotenv_is_named_and_not_read(provider, monkeypatch, caplog):
+    Path(".env").write_text("OUR_KEY=theirs\n")
+    monkeypatch.setattr(os, "geteuid", lambda: Path(".env").stat().st_uid + 1)
+    with pytest.raises(faircall.InputError, match="needs a key"):
+        decide(name="openai/m", api_key_env="OUR_KEY")
+    assert caplog.text.count(".env belongs to another user") == 1
 
 
 def test_the_environment_outranks_the_dotenv_file(provider):
