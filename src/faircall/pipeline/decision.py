@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from faircall.backends.backend import Backend
-from faircall.backends.registry import backend_for, model_file
+from faircall.backends.registry import backend_for, is_registered, model_file
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
@@ -39,15 +39,16 @@ class Decision(Definition, frozen=True, kw_only=True):
     def replace(self, **changes: Any) -> Self:
         """A copy with some keys changed, written as in a file.
 
-        `model` may also be a function, a Backend or a Model.
+        `model` may also be a function, a Backend or a Model. A model of the same provider keeps
+        this one's address and settings, unless it is a mapping with a `base_url` of its own.
         """
         given = None if "model" in changes else self.implementation
         if _is_object(changes.get("model")):
             given = changes["model"]
             name = getattr(given, "__qualname__", type(given).__name__)
             changes["model"] = f"python/{getattr(given, '__module__', None) or 'builtins'}:{name}"
-        elif isinstance(name := changes.get("model"), str):
-            changes["model"] = _from_here(name)
+        elif isinstance(model := changes.get("model"), str | Mapping):
+            changes["model"] = self._overridden(model)
         if isinstance(cases := changes.get("cases"), str | Path):
             changes["cases"] = str(Path(cases).absolute())
         return build(
@@ -58,6 +59,19 @@ class Decision(Definition, frozen=True, kw_only=True):
             path=self.path,
             implementation=given,
         )
+
+    def _overridden(self, model: str | Mapping[str, Any]) -> str | Mapping[str, Any]:
+        if isinstance(model, str):
+            model = _from_here(model.strip())
+        own = self.document.get("model")
+        given = {"name": model} if isinstance(model, str) else model
+        # A key or header that was meant for one address must never follow a model to another.
+        if not isinstance(own, dict) or "base_url" in given:
+            return model
+        provider = str(given.get("name", self.model.name)).partition("/")[0]
+        if self.model.base_url and not is_registered(provider):
+            provider = "openai"  # As in a file, where a server's own id needs no prefix.
+        return {**own, **given} if provider == self.model.provider else model
 
     def case(self, text: str | None = None, /, **inputs: Any) -> Case:
         """The Case that `decide` would make of these arguments."""
