@@ -8,7 +8,7 @@ from faircall.core.definition import Definition
 from faircall.core.errors import InputError, located
 from faircall.definitions.loading import build
 from faircall.files.text import open_text
-from faircall.files.writing import replacing
+from faircall.files.writing import check_new, replacing
 from faircall.files.yaml_text import LARGEST, read_yaml, to_yaml
 from faircall.importers.draft import Draft
 from faircall.importers.govuk_chat import guardrails
@@ -48,8 +48,9 @@ def import_prompts(
         target = folder / f"{name}.yaml"
         if target.resolve() == path.resolve():
             target = folder / f"{name}-imported.yaml"
-        if target.exists() or target.is_symlink() or target in texts:
-            raise InputError(f"{target} already exists. Name another folder with --out.")
+        check_new(target, "Name another folder with --out.")
+        if target in texts:
+            raise InputError(f"{path} has two prompts that would be {target}. Rename one.")
         document = draft.document | ({"model": model} if model else {})
         with located(f"{path}, {draft.name}"):
             build(Definition, document, name=name, folder=folder)

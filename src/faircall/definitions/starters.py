@@ -2,10 +2,10 @@
 
 import difflib
 import os
-import shutil
 from pathlib import Path
 
 from faircall.core.errors import InputError, listing
+from faircall.files.writing import check_new, replacing
 
 FOLDER = Path(__file__).parent.parent / "starters"
 PARTS = FOLDER / "parts"
@@ -44,10 +44,8 @@ def copy_starter(name: str, folder: Path) -> list[Path]:
         raise _unknown(f'"{name}" is not a starter.', name)
     files = [file for file in (source, source.with_suffix(".jsonl")) if file.exists()]
     for file in files:
-        if (folder / file.name).exists():
-            raise InputError(f"{folder / file.name} already exists. Name another folder.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        return [Path(shutil.copyfile(file, folder / file.name)) for file in files]
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}.") from None
+        check_new(folder / file.name, "Name another folder.")
+    for file in files:
+        with replacing(folder / file.name) as copy:
+            copy.buffer.write(file.read_bytes())
+    return [folder / file.name for file in files]

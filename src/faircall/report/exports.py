@@ -1,14 +1,18 @@
 """Write runs to files, in the form that each extension names."""
 
+import csv
+import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faircall.core.errors import InputError, listing
+from faircall.core.spelling import number
 from faircall.definitions.references import files_of
 from faircall.evaluation.run import Run
 from faircall.files.tables import write_table
-from faircall.files.writing import check_writable, replacing
+from faircall.files.writing import check_generated, check_writable, replacing
 from faircall.importers.web_search import RESULT_COLUMNS, result_row
 from faircall.report.summary import json_text, summary
 from faircall.shapes.tools import Tools
@@ -16,7 +20,16 @@ from faircall.shapes.tools import Tools
 if TYPE_CHECKING:
     from faircall.evaluation.comparison import Comparison
 
-WRITERS = (".json", ".jsonl", ".csv", ".html", ".md", ".xml")
+# How each kind of report starts. No other file is ever replaced.
+_SIGNATURES = {
+    ".json": r'[\[\s]*\{\s*("run": ".*",\s*"definition"|"before": ".*",\s*"after"): "',
+    ".jsonl": r'\{.*"run_definition":',
+    ".csv": rf".*\brun_definition\b|{','.join(RESULT_COLUMNS)}\s",
+    ".html": r"(?s).*?faircall</title>",
+    ".md": r"(?s)### (\d+ runs\s|.*?[.*] (Run `[0-9a-f]{8}`\.|Runs `\S+` and `))",
+    ".xml": r'<\?xml.*\s*<testsuites name="faircall"',
+}
+WRITERS = tuple(_SIGNATURES)
 """The extensions that `export` writes."""
 COMPARISON_FORMATS = (".html", ".md", ".json")
 
@@ -39,6 +52,34 @@ def check_target(
     if path.suffix.lower() not in formats:
         raise InputError(f"{path}: the extension chooses the format. Use {listing(formats)}.")
     check_writable(path, inputs)
+    check_generated(path, _SIGNATURES[path.suffix.lower()], "a report that faircall wrote")
+    if _was_relabelled(path):
+        raise InputError(
+            f"{path} holds labels that were given after its run, and would be lost. "
+            "Name another file, or delete that one."
+        )
+
+
+def _was_relabelled(path: Path) -> bool:
+    """Results can be labelled as cases are. A row's outcome then no longer fits its label."""
+    if (suffix := path.suffix.lower()) not in (".jsonl", ".csv") or not path.exists():
+        return False
+    with path.open(encoding="utf-8", newline="") as file, suppress(ValueError, csv.Error):
+        rows = csv.DictReader(file) if suffix == ".csv" else map(json.loads, file)
+        return any(isinstance(row, dict) and _label_changed(row) for row in rows)
+    return False
+
+
+def _label_changed(row: dict[str, Any]) -> bool:
+    outcome, actual = (row.get(f"model_{name}", row.get(name)) for name in ("outcome", "actual"))
+    expected = row.get("expected")
+    if outcome == "unlabelled":
+        return expected not in (None, "")
+    if outcome != "right":
+        return outcome == "wrong" and expected == actual
+    # Some labels accept more than one verdict, so that a difference shows nothing.
+    is_loose = row.get("also_ok") or row.get("tool_calls") or (number(expected) or 0) % 1
+    return expected != actual and not (is_loose or expected is False or actual is False)
 
 
 def inputs_of(runs: Sequence[Run]) -> list[Path]:

@@ -16,7 +16,7 @@ from faircall.backends.classifier.model import Classifier
 from faircall.core.case import content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
-from faircall.files.writing import replacing
+from faircall.files.writing import check_generated, replacing
 
 FORMAT, VERSION = "faircall-learned", 1
 _LARGEST = 512 * 2**20
@@ -75,15 +75,7 @@ def _wording(definition: Definition) -> str:
 
 def check_replaceable(path: Path) -> None:
     """Refuse to write over anything but a saved classifier."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(100)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Name a file.") from None
-    if start and FORMAT.encode() not in start:
-        raise InputError(f"{path} is not a saved classifier, and would be lost. Name another file.")
+    check_generated(path, f"(?s).{{0,100}}{FORMAT}", "a saved classifier")
 
 
 def write_classifier(
