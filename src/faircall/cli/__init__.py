@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from importlib import import_module
+from typing import Any, TextIO
 
 import click
 
@@ -66,8 +68,30 @@ def _tune_process() -> None:
     atexit.register(gc.freeze)
     # The matrices are small: starting a pool of threads costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = _output(sys.stdout), _output(sys.stderr)
+
+
+class _Pipe(io.FileIO):
+    """Discards output once its reader has gone, as `head` does after its lines. The command then
+    still writes its files, and exits with its own status."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _output(stream: TextIO) -> TextIO:
+    """`stream` in UTF-8."""
+    assert isinstance(stream, io.TextIOWrapper)
+    if not stream.isatty():
+        pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+        stream = io.TextIOWrapper(
+            pipe, line_buffering=stream.line_buffering or stream.write_through
+        )
+    stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    return stream
 
 
 def main(arguments: list[str] | None = None) -> None:

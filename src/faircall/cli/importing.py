@@ -6,6 +6,7 @@ from typing import Annotated
 from faircall.cli import options as o
 from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Argument, Option
+from faircall.core.errors import InputError
 from faircall.definitions.importing import import_prompts
 from faircall.report.words import inert
 
@@ -24,6 +25,8 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Overwrites nothing."""
+    if schema and second and schema != second:
+        raise InputError("SCHEMA and --schema name two files. Keep one.")
     imported = import_prompts(file, schema or second, out=out, model=model, fence=fence)
     files = [str(path) for path in imported.files]
     if as_json:

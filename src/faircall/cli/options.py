@@ -42,6 +42,7 @@ Batch = Annotated[
     bool, Option("--batch", help="Use the provider's batch API: half price, within 24 hours.")
 ]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over a Ray cluster.")]
+Force = Annotated[bool, Option("--force", help="Replace a definition file that exists.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 By = Annotated[list[str] | None, Option(metavar="FIELD", help="Also show figures by this field.")]
 Metric = Annotated[
@@ -82,17 +83,20 @@ def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     """Read NAME=VALUE arguments."""
     if bad := [text for text in given or () if "=" not in text]:
         raise InputError(f'{option} takes NAME=VALUE, but got "{bad[0]}".')
-    return dict(text.split("=", 1) for text in given or ())
+    found: dict[str, str] = {}
+    for name, _, value in (text.partition("=") for text in given or ()):
+        if found.setdefault(name, value) != value:
+            raise InputError(f'{option} gives "{name}" two values. Keep one.')
+    return found
 
 
 def given_inputs(
     decision: "Decision", text: list[str] | None, named: list[str] | None
 ) -> dict[str, str]:
     """The inputs on a command line. A lone input is taken as it stands, `=` and all."""
-    inputs = pairs("--input", named)
     if text and len(decision.inputs) == 1:
-        return inputs | {decision.inputs[0]: " ".join(text)}
-    if text and not all(word.partition("=")[0] in (*decision.inputs, "context") for word in text):
+        text = [f"{decision.inputs[0]}={' '.join(text)}"]
+    elif text and not all(word.partition("=")[0] in (*decision.inputs, "context") for word in text):
         example = " ".join(f'{name}="..."' for name in decision.inputs)
         raise InputError(f"{decision.name} has several inputs. Name them: {example}")
-    return inputs | pairs("TEXT", text)
+    return pairs("--input", [*(named or ()), *(text or ())])

@@ -60,6 +60,11 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
         settings["type"] = click.Choice(get_args(kind))
     if many:
         settings["callback"] = lambda _context, _parameter, values: list(values) or None
+    elif isinstance(marker, Option):
+        # click would keep the last of several values, and drop the rest without a word.
+        settings["callback"] = _only_value
+        if not required and parameter.default is not None:
+            settings["default"] = [parameter.default]
     elif not required:
         settings["default"] = parameter.default
     if isinstance(marker, Argument):
@@ -67,5 +72,12 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
     if marker.bounds != (None, None):
         settings["type"] = (click.IntRange if kind is int else click.FloatRange)(*marker.bounds)
     flags = marker.flags or (f"--{parameter.name.replace('_', '-')}",)
-    settings |= {"is_flag": True} if kind is bool else {"multiple": many, "show_default": True}
-    return click.Option([*flags, parameter.name], help=marker.help, **settings)
+    settings |= {"is_flag": True} if kind is bool else {"show_default": True}
+    return click.Option([*flags, parameter.name], help=marker.help, multiple=True, **settings)
+
+
+def _only_value(_: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if len(set(values)) > 1:
+        names = "/".join([*option.opts, *option.secondary_opts])
+        raise click.UsageError(f"{names} was given more than once, and takes one value. Keep one.")
+    return values[0] if values else None
