@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -91,7 +92,46 @@ def test_contact_details_never_reach_a_remote_ranker(provider):
     turns = [{"role": "assistant", "content": text}, {"role": "user", "content": text}]
     mine(write_cases("log", [turns]), "c.jsonl", model=MODEL)
     assert provider.requests[0].text.count("[email], [phone], [phone], [card], 2026-05-01") == 2
-    assert read()[0]["input"] == text
+    assert read()[0]["input"] == "[email], [phone], [phone], [card], 2026-05-01"
+
+
+def private_chat(email="ann@mail.example"):
+    call = {"function": {"name": "web_search", "arguments": json.dumps({"query": email})}}
+    exchange = [
+        {"role": "user", "content": f"I am {email}"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "content": "Card 4111 1111 1111 1111"},
+        {"role": "assistant", "content": f"Written to {email}"},
+    ]
+    fields = {"chat_id": email, "contact": email, "requestId": "ab-446655440000"}
+    return {"messages": exchange * 2, **fields}
+
+
+@pytest.mark.parametrize("out", ["c.jsonl", "c.json", "c.csv"])
+def test_the_case_file_is_masked_throughout_unless_asked_not_to(cli, out):
+    log = write_cases("log.jsonl", [private_chat()])
+    for options, shown in ((["--no-mask"], True), ([], False), (["--no-mask"], True)):
+        assert cli("mine", log, "--out", out, "--no-rank", "--json", *options).json["count"] == 2
+        text = Path(out).read_text()
+        assert ("I am ann@" in text, "ann@" in text or "4111" in text) == (shown, shown)
+        assert "ab-446655440000" in text
+
+
+def test_chats_named_by_an_address_stay_apart_and_can_be_filtered_on():
+    log = write_cases("log.jsonl", [private_chat(), private_chat("bob@mail.example")])
+    mine(log, "c.jsonl", rank=False)
+    assert len({case["group"] for case in read()}) == 2
+    assert mine(log, "d.jsonl", rank=False, where="contact~bob@").count == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Files have no modes.")
+@pytest.mark.parametrize("out", ["c.jsonl", "c.csv"])
+def test_a_mined_file_is_the_owners_alone_until_they_share_it(log, out):
+    mine(log, out, rank=False)
+    assert Path(out).stat().st_mode & 0o777 == 0o600
+    Path(out).chmod(0o640)
+    mine(log, out, rank=False)
+    assert Path(out).stat().st_mode & 0o777 == 0o640
 
 
 def test_any_tool_and_further_criteria(provider, log):

@@ -18,7 +18,7 @@ from faircall.store.store import Store
 
 _OUT = "The case file to write or add to: .jsonl, .json, or .csv in the web-search tool's form."
 _TOOL = "The tool to label for: NAME, NAME=DESCRIPTION or a definition file. Default: web_search."
-_MASK = "Hide email addresses, phone and card numbers from remote models."
+_MASK = "Mask email addresses, phone and card numbers, in the case file and for the ranker."
 
 
 def command(
@@ -94,6 +94,7 @@ def _print(mined: Mined, show: int) -> None:
     records = {"unreadable": mined.unreadable_count, "without a turn": mined.without_turn_count}
     turns = {"dropped as duplicates": mined.duplicate_count, "filtered out": mined.filtered_count}
     turns["with context cut by --max-context"] = mined.shortened_count
+    turns["with personal details masked"] = mined.masked_count
     cases = {"new": mined.new_count, "unlabelled": mined.count - mined.labelled_count}
     cases["labelled by a model"] = mined.labelled_count - mined.person_count
     cases["labelled by people"] = mined.person_count
@@ -104,8 +105,7 @@ def _print(mined: Mined, show: int) -> None:
     ]
     if mined.model:
         spent = f"{counted(mined.calls, 'call')}, cost {money(mined.cost)}"
-        masked = some({"with details masked": mined.masked_count})
-        lines.append(f"Ranked for {mined.tool} by {mined.model}: {spent}{masked}.")
+        lines.append(f"Ranked for {mined.tool} by {mined.model}: {spent}.")
     console = open_console()
     console.print(styled("\n".join(lines)), soft_wrap=True)
     for heading, found in (

@@ -3,6 +3,11 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
+from faircall.core.case import Case, column_key, content_hash
+from faircall.core.messages import Message, ToolCall
+
 _EMAIL = re.compile(r"(?<![\w.%+'-])[\w.%+'-]++(?:@|%40|\uff20)[\w-]++(?:\.[\w-]++)++")
 _DASHES = r"\-\u2010-\u2015"
 _NUMBER = re.compile(
@@ -13,6 +18,7 @@ _NUMBER = re.compile(
 _YEARS = re.compile(r"(?:(?:19|20)\d\d(?:\D+|$))+")
 _DECIMAL = re.compile(r"\d{1,3}\.\d{1,6}")
 _LOCAL_PHONE = re.compile(rf"\d{{3,4}}[\s.{_DASHES}]\d{{4}}|\d\d(?:[\s.]\d\d){{3}}|[+(].*")
+_IDENTIFIER = re.compile(r"(?:^|[_.])(?:u?u?ids?|at|time|timestamp|created)$")
 
 
 def masked(value: Any) -> Any:
@@ -26,6 +32,34 @@ def masked(value: Any) -> Any:
     if isinstance(value, int) and (hidden := masked(str(value))) != str(value):
         return hidden
     return value
+
+
+def personal_details(text: str) -> set[str]:
+    """The parts of `text` that masking hides."""
+    numbers = (match[0] for match in _NUMBER.finditer(text) if _number(match) != match[0])
+    return {*_EMAIL.findall(text), *numbers}
+
+
+def masked_case(case: Case) -> Case:
+    """`case` with its inputs and earlier turns masked. Its id and its metadata are left alone."""
+    context = tuple(
+        Message(
+            turn.role,
+            masked(turn.content),
+            tuple(ToolCall(call.name, masked(call.arguments)) for call in turn.tool_calls),
+        )
+        for turn in case.context
+    )
+    return replace(case, inputs=masked(case.inputs), context=context)
+
+
+def masked_field(name: str, value: Any) -> Any:
+    """A field of a log. Long numbers are left in one that is named as an id or a time."""
+    if not _IDENTIFIER.search(column_key(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))):
+        return masked(value)
+    # Where an address or a phone number is the id, a hash still tells people apart.
+    is_contact = any("@" in each or each[0] in "+(" for each in personal_details(str(value)))
+    return content_hash(value) if is_contact else value
 
 
 def _number(match: re.Match[str]) -> str:

@@ -60,7 +60,7 @@ def write_cases(path: Path, test: Definition, cases: Iterable[Case]) -> None:
         _write_table(path, test, cases)
         return
     lines = (msgspec.json.encode(case_record(test, case)).decode() for case in cases)
-    with replacing(path) as file:
+    with replacing(path, private=True) as file:
         if suffix == ".jsonl":
             file.writelines(f"{line}\n" for line in lines)
         else:
@@ -73,7 +73,7 @@ def _write_table(path: Path, test: Definition, cases: Iterable[Case]) -> None:
     header = {column_key(name): name for name in _HEADER}
     column = cache(lambda name: header.setdefault(column_key(name), name))
     order, delimiter = {}, "\t" if path.suffix.lower() == ".tsv" else ","
-    with closing(TempTable[Any](Any)) as rows, replacing(path) as file:
+    with closing(TempTable[Any](Any)) as rows, replacing(path, private=True) as file:
         for case in cases:
             row = web_search.mined_row(test, case, case_record(test, replace(case, context=())))
             rows[case.id] = row = {column(name): value for name, value in row.items()}

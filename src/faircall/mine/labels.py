@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from faircall.backends.registry import is_registered
-from faircall.core.case import Case
+from faircall.core.case import Case, content_hash
 from faircall.core.definition import ASK
+from faircall.core.masking import masked
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.importers.values import embedded
 from faircall.mine.ranking import label_words
@@ -44,10 +45,12 @@ def updated(old: Case, new: Case) -> Case:
         about[LABELLED_BY] = PERSON if _names_model(old) else earlier.get(LABELLED_BY, PERSON)
     return replace(
         old,
+        # Masking is as it is now asked for, but a text that someone has edited stays.
+        inputs=new.inputs if masked(old.inputs) == masked(new.inputs) else old.inputs,
         expected=label.expected,
         also_ok=label.also_ok,
         context=new.context,
-        group=old.group or new.group,
+        group=new.group if not old.group or content_hash(old.group) == new.group else old.group,
         metadata=about,
     )
 

@@ -25,7 +25,7 @@ from faircall.mine.plan import Options, Plan
 from faircall.mine.ranking import RankerCases, ranked, scored
 from faircall.mine.summary import Finding, Mined, RankError
 from faircall.mine.temp_table import TempTable
-from faircall.mine.turns import LoggedTurn
+from faircall.mine.turns import LoggedTurn, masked_turn
 from faircall.pipeline.decision import Decision, load
 
 Logs = str | Path | Iterable[str | Path]
@@ -58,6 +58,7 @@ class _Mining:
         self._tool = plan.tool
         self._test = load({"tools": {plan.tool.name: ""}})
         self._summary = Mined(out=str(out), tool=plan.tool.name)
+        self._masked_ids: dict[str, str] = {}
 
     def read(self, logs: Logs) -> None:
         summary, plan = self._summary, self._plan
@@ -86,6 +87,17 @@ class _Mining:
         self._filter(plan.before)
         if not self._turns:
             raise InputError(f"None of the {summary.filtered_count:,} turns passes the filters.")
+        if plan.mask:
+            self._mask()
+
+    def _mask(self) -> None:
+        """After the filters, which may name an address, and before any model sees a turn."""
+        for key in list(self._turns):
+            turn = self._turns[key]
+            if (hidden := masked_turn(turn.case)) != turn.case:
+                self._turns[key] = replace(turn, case=hidden)
+                self._masked_ids[hidden.fingerprint] = key
+                self._summary.masked_count += 1
 
     def _filter(self, selection: Selection) -> None:
         for key in list(self._turns) if selection != Selection() else ():
@@ -96,11 +108,9 @@ class _Mining:
                 self._summary.filtered_count += 1
 
     async def decide(self) -> None:
-        plan, summary, masked = self._plan, self._summary, set[str]()
+        plan, summary = self._plan, self._summary
         decisions = [*filter(None, [plan.ranker]), *plan.criteria]
-        sources = [
-            RankerCases(each, self._turns, self._tool, plan.mask, masked) for each in decisions
-        ]
+        sources = [RankerCases(each, self._turns, self._tool) for each in decisions]
         for source in sources:
             if next(iter(source), None) is None:
                 needs = listing(source.definition.inputs, "and")
@@ -111,7 +121,6 @@ class _Mining:
         for decision, source in zip(decisions, sources, strict=True):
             await self._run(decision, await asyncio.to_thread(Job, decision, source, scored=False))
         summary.model = plan.ranker.model.name if plan.ranker else None
-        summary.masked_count = len(masked)
 
     async def _run(self, decision: Decision, job: Job) -> None:
         plan, summary = self._plan, self._summary
@@ -145,7 +154,8 @@ class _Mining:
         # The file is read again now: people may have labelled more while the ranker ran.
         matched = set()
         for old in earlier_cases(self._out, self._test):
-            turn = self._turns.get(old.id) or self._turns.get(old.fingerprint)
+            by_text = self._masked_ids.get(old.fingerprint, old.fingerprint)
+            turn = self._turns.get(old.id) or self._turns.get(by_text)
             matched.add(turn and turn.case.id)
             yield updated(old, turn.case) if turn else old
         for turn in self._turns.scan():

@@ -33,7 +33,7 @@ class Options(TypedDict, total=False):
     model: str | None
     """For the ranker and the criteria, in place of their own."""
     mask: bool
-    """Whether to hide addresses, phone and card numbers from remote models. Default: true."""
+    """Whether to mask email addresses, phone and card numbers in the cases. Default: true."""
     max_context: int
     """The most earlier messages that a case keeps."""
     where: str | Sequence[str]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ANSWER, ASK, Definition
 from faircall.core.errors import InputError
-from faircall.core.masking import masked
-from faircall.core.messages import Message, Tool, ToolCall
+from faircall.core.messages import Tool
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import LABELLED_BY
 from faircall.importers import web_search
@@ -33,20 +32,11 @@ class RankerCases:
     definition: Decision
     turns: TempTable[LoggedTurn]
     tool: Tool
-    mask: bool
-    masked_ids: set[str] = field(default_factory=set)
 
     def __iter__(self) -> Iterator[Case]:
         return filter(None, (self._case(turn.case) for turn in self.turns.scan()))
 
     def _case(self, case: Case) -> Case | None:
-        def safe(value: Any) -> Any:
-            if not self.mask or not self.definition.backend.remote:
-                return value
-            if (hidden := masked(value)) != value:
-                self.masked_ids.add(case.id)
-            return hidden
-
         inputs = {}
         for name in self.definition.inputs:
             if name == "tool":
@@ -58,17 +48,14 @@ class RankerCases:
                 value = case.field(_SOURCES.get(name, "input" if alone else name))
             if value is None:
                 return None
-            value = safe(value)
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             inputs[name] = _clipped(text, _LONGEST_INPUT)
-        # Masking comes first: a cut could leave half of a number, which would then pass.
         context = tuple(
-            Message(
-                turn.role,
-                _clipped(
-                    safe(turn.content), _LONGEST_RESULT if turn.role == "tool" else _LONGEST_TURN
+            replace(
+                turn,
+                content=_clipped(
+                    turn.content, _LONGEST_RESULT if turn.role == "tool" else _LONGEST_TURN
                 ),
-                tuple(ToolCall(call.name, safe(call.arguments)) for call in turn.tool_calls),
             )
             for turn in case.context[-_TURNS_SHOWN:]
         )

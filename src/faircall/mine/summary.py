@@ -45,7 +45,7 @@ class Mined(Struct, kw_only=True):
     labelled_count: int = 0
     person_count: int = 0
     masked_count: int = 0
-    """Cases in which something was masked for a remote model."""
+    """Turns in which something was masked."""
     calls: int = 0
     cost: float | None = 0.0
     misses: list[Finding] = []

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from faircall.core.case import Case, column_key, content_hash
 from faircall.core.errors import InputError
+from faircall.core.masking import masked_case, masked_field
 from faircall.core.messages import Message
 from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS
 from faircall.files.tables import LONGEST_FIELD
@@ -20,6 +21,7 @@ CALL, REPLY, UNKNOWN = "call", "reply", "unknown"
 """What production did with a turn: called some tool, only replied, or the log does not say."""
 RANKED = ("score", "reason", LABELLED_BY, "ranker_said", "rank_error", "finding")
 _OUTCOME = ("production", "called", "calls", "reply")
+_UNMASKED = ("called", "model", "lag", "source")
 TAKEN = {*OWN_FIELDS, *RANKED, *_OUTCOME, "input", "time", "model", "lag", "source", "output"}
 TAKEN |= {web_search.CALL, web_search.MESSAGE}
 
@@ -70,6 +72,15 @@ def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedT
             metadata=about | fields,
         )
         yield LoggedTurn(case, is_last or not chat.is_call, begin > 0)
+
+
+def masked_turn(case: Case) -> Case:
+    """A mined case with all that came from the log masked."""
+    about = {
+        name: value if name in _UNMASKED else masked_field(name, value)
+        for name, value in case.metadata.items()
+    }
+    return replace(masked_case(case), group=masked_field("id", case.group), metadata=about)
 
 
 def _iso(time: datetime | None) -> str | None:
