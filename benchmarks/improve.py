@@ -35,7 +35,7 @@ def main():
     options = {"max_calls": calls, "goal": arguments.goal, "store": faircall.Store()}
     improver = Improver(decision, arguments.cases, options, lambda s: print(s, file=sys.stderr))
     found = wait_for(improver.run())
-    found.save(arguments.out)
+    found.save(arguments.out, force=True)
     metrics = found.comparison.as_dict()["metrics"]
     summary = {
         "search_calls": found.search_calls,

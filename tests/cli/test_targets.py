@@ -1,4 +1,4 @@
-"""No command writes over a file that it, or its definition, reads."""
+"""No command writes over a file that it reads, or that the user made."""
 
 import json
 from pathlib import Path
@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import faircall
+from faircall.definitions.starters import starter_names
+from faircall.files.writing import replacing
 from faircall.report.exports import export
-from tests.samples import MODEL, SEARCH, write_cases, write_definition
+from tests.samples import MODEL, SEARCH, TOPIC, write_cases, write_definition
 
 FOLLOW_UP = {"inputs": ["input", "reply"], "choice": ["ask", "answer"]}
 CASES = [{"input": f"text {n}", "expected": n % 2 == 0} for n in range(60)]
@@ -53,7 +55,7 @@ def test_a_report_never_takes_the_place_of_a_definitions_file(cli, provider, pro
     ("command", "said"),
     [
         ("eval d.json --baseline base.jsonl --out base.jsonl", "would be lost"),
-        ("improve d.json --out check.yaml", "would be lost"),
+        ("improve d.json --out check.yaml --force", "would be lost"),
         ("improve d.json --out prompt.md/new.yaml", "prompt.md is a file"),
         ("eval d.json --out prompt.md/new.csv", "prompt.md is a file"),
         (f"mine few.jsonl --model {MODEL} --out prompt.md/new.csv", "prompt.md is a file"),
@@ -65,13 +67,70 @@ def test_a_bad_target_is_refused_before_any_call(cli, provider, project, command
     assert (contents(), provider.requests) == (before, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("other.jsonl", '{"input": "x", "expected": true}\n'),
+        ("other.csv", "input,expected\nx,true\n"),
+        ("other.json", json.dumps(TOPIC)),
+        ("notes.md", "### Setup\n\nRun `make`.\n"),
+        ("index.html", "<!doctype html><title>Ours</title>"),
+        ("pom.xml", '<?xml version="1.0"?>\n<project/>'),
+    ],
+)
+def test_a_file_of_the_users_is_never_replaced(cli, provider, project, name, text):
+    Path(name).write_text(text)
+    for command in ("eval d.json", "report", "learn d.json"):
+        result = cli(*command.split(), "--out", name)
+        assert (result.status, "would be lost" in result.err) == (2, True), command
+    assert (Path(name).read_text(), provider.requests) == (text, [])
+
+
+@pytest.mark.parametrize("suffix", [".json", ".jsonl", ".csv", ".html", ".md", ".xml"])
+def test_any_report_may_replace_any_other_and_keeps_its_mode(cli, project, suffix):
+    cases = write_cases("t.jsonl", [{"input": "a", "expected": "bug"}, {"input": "b"}])
+    commands = ["report last", "report last~1 last", "compare last~1 last"]
+    commands = commands[: 3 if suffix in (".json", ".html", ".md") else 2]
+    commands += [f"eval {write_definition('t.yaml', TOPIC, cases=cases)}", "rescore"]
+    (path := Path(f"r{suffix}")).touch(0o640)
+    mode = path.stat().st_mode
+    for command in commands:
+        assert cli(*command.split(), "--out", path).status == 0, command
+    assert path.stat().st_mode == mode
+
+
+@pytest.mark.parametrize("label", [None, "bug", "other"])
+def test_results_that_were_labelled_since_are_not_replaced(cli, provider, label):
+    provider.always(json={"label": "bug"})
+    cases = write_cases("c.jsonl", [{"input": "a", "expected": label}])
+    command = ("eval", write_definition("t.yaml", TOPIC, cases=cases), "--out", "r.jsonl")
+    assert [cli(*command).status for _ in range(2)] == [0, 0]
+    row = json.loads(Path("r.jsonl").read_text())
+    write_cases("r.jsonl", [row | {"expected": "other" if label == "bug" else "bug"}])
+    assert "holds labels" in cli(*command).err
+
+
+@pytest.mark.parametrize("starter", starter_names())
+def test_untouched_results_of_any_shape_are_replaced(cli, provider, starter):
+    command = ("eval", starter, "--model", MODEL, "--split", "dev", "-o", "r.jsonl", "-o", "r.csv")
+    assert all(cli(*command).status in (0, 1) for _ in range(2))
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_nothing_else():
+    Path("a.txt").write_text("old")
+    with pytest.raises(KeyboardInterrupt), replacing(Path("a.txt")) as file:
+        file.write("half")
+        raise KeyboardInterrupt
+    assert contents() == {Path("a.txt"): b"old"}
+
+
 def test_python_is_refused_too(project):
     with pytest.raises(faircall.InputError, match="would be lost"):
         export([faircall.load_run("last")], "prompt.md")
 
 
 def test_an_improved_definition_saved_elsewhere_still_finds_its_files(cli, project):
-    assert cli("improve", "d.json", "--out", "new/d.yaml", "--max-calls", 170).status == 0
+    faircall.improve("d.json", max_calls=170).save("new/d.yaml")
     moved = faircall.load("new/d.yaml")
     assert moved.follow_up.instructions == "Is it a question?"
     assert moved.instructions.startswith("Be helpful.")

@@ -46,6 +46,15 @@ def needs_the_rule(rewrite=RULE):
     return respond
 
 
+def fetch_best(cli, said):
+    """Run the command that `improve` gave for its best candidate."""
+    *command, name = re.search("`faircall (report .*?)`", said)[1].split()
+    assert cli(*command, name).status == 0
+    best = faircall.load(name)
+    Path(name).unlink()
+    return best
+
+
 def test_a_rewrite_that_helps_is_kept_with_the_files_comments(cli, provider):
     provider.respond(needs_the_rule())
     write_cases("cases.jsonl", CASES)
@@ -97,7 +106,7 @@ def test_examples_teach_a_tool_trigger_and_can_be_exported(cli, provider):
     provider.respond(respond)
     write_definition("d.yaml", SEARCH, cases=write_cases("cases.jsonl", CASES))
     for form, api in (("openai", "chat"), ("responses", "responses"), ("anthropic", "messages")):
-        result = cli("improve", "d.yaml", "--out", "new.yaml", "--export", form)
+        result = cli("improve", "d.yaml", "--out", "new.yaml", "--force", "--export", form)
         assert "A reliable gain" in result.err
         body = result.json | {"model": "any"} | ({"max_tokens": 9} if api == "messages" else {})
         body["input" if api == "responses" else "messages"].append(
@@ -164,6 +173,7 @@ def test_meanings_change_only_on_request_and_names_never(provider, meanings):
         ("Messages about Llanfairfechan are urgent.", 'copies "llanfairfechan"'),
         ("llanfairfechan matters a lot.", 'copies "llanfairfechan"'),
         ('Flag "is the river bursting its banks" too.', "copies"),
+        ("Call 020 7946 0958 about the weather.", "phone or card number"),
         ("Think hard. " * 80, "bloats"),
     ],
 )
@@ -208,8 +218,8 @@ def test_an_outage_stops_the_search_and_a_second_run_resumes(cli, provider):
 
     provider.respond(lambda seen: down if is_late(seen) else needs_the_rule()(seen))
     stopped = cli("improve", "d.yaml", "--out", "new.yaml")
-    assert stopped.status == 3
-    assert RULE in faircall.load("new.yaml").instructions
+    assert (stopped.status, Path("new.yaml").exists()) == (3, False)
+    assert RULE in fetch_best(cli, stopped.err).instructions
     answered = {json.dumps(seen.body) for seen in provider.requests if not is_late(seen)}
     provider.requests.clear()
     provider.respond(needs_the_rule())
@@ -246,7 +256,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_run_resumes(cli, provider):
     hung = []
 
     def hangs_once_something_is_kept(seen):
-        if not Path("new.yaml").exists():
+        if is_writer(seen) or RULE not in seen.system or " train " not in seen.text:
             return needs_the_rule()(seen)
         hung.append(seen)
         return Answer("late", delay=30)
@@ -259,8 +269,8 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_run_resumes(cli, provider):
         until(lambda: hung or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
-    assert (process.returncode, "Traceback" in said, "untested" in said) == (130, False, True)
-    assert RULE in faircall.load("new.yaml").instructions
+    assert (process.returncode, "Traceback" in said, "unproven" in said) == (130, False, True)
+    assert RULE in fetch_best(cli, said).instructions
     answered = [seen for seen in provider.requests if not any(seen is each for each in hung)]
     provider.requests.clear()
     provider.respond(needs_the_rule())
@@ -273,8 +283,48 @@ def test_a_search_that_stops_with_nothing_leaves_an_earlier_result_alone(cli, pr
     write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
     Path("new.yaml").write_text("last week's")
     provider.always(status=429, error={"type": "insufficient_quota"})
-    assert cli("improve", "d.yaml", "--out", "new.yaml").status == 3
+    assert cli("improve", "d.yaml", "--out", "new.yaml", "--force").status == 3
     assert Path("new.yaml").read_text() == "last week's"
+
+
+def test_a_file_is_replaced_only_with_force(cli, provider):
+    provider.respond(needs_the_rule())
+    write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
+    Path("new.yaml").write_text("last week's")
+    refused = cli("improve", "d.yaml", "--out", "new.yaml")
+    assert (refused.status, "--force" in refused.err, provider.requests) == (2, True, [])
+    assert cli("improve", "d.yaml", "--out", "new.yaml", "--force").status == 0
+    assert RULE in faircall.load("new.yaml").instructions
+    assert "already exists" in cli("report", "last", "--out", "new.yaml").err
+
+
+def test_without_a_reliable_gain_the_best_is_only_in_the_store(cli, provider):
+    provider.respond(lambda s: {"urgent": False} if " test " in s.text else needs_the_rule()(s))
+    write_definition("d.yaml", FLAG, cases=write_cases("cases.jsonl", CASES))
+    result = cli("improve", "d.yaml", "--out", "new.yaml")
+    assert (result.status, Path("new.yaml").exists()) == (0, False)
+    assert RULE in fetch_best(cli, result.out).instructions
+    assert cli("improve", "d.yaml", "--out", "new.yaml", "--json").json["out"] is None
+
+
+def test_examples_are_masked_before_they_are_scored_and_the_writer_sees_no_details(provider):
+    def respond(seen):
+        if not seen.tools:
+            return "Ask ann@mail.example."
+        searches = len(seen.turns) > 1 and "weather" in seen.text
+        query = {"query": seen.text}
+        return Answer(calls=[("web_search", query)]) if searches else "I know."
+
+    provider.respond(respond)
+    details = " for ann@mail.example, 4111 1111 1111 1111"
+    cases = [case | {"input": case["input"] + details} for case in CASES]
+    found = faircall.improve(faircall.load(SEARCH), cases)
+    found.save("new.yaml")
+    shown = [str(seen.turns[:-1] if seen.tools else seen.body) for seen in provider.requests]
+    assert not re.search("ann@|4111 ", " ".join([*shown, Path("new.yaml").read_text()]))
+    best = faircall.load("new.yaml")
+    assert all(example.text.endswith("for [email], [card]") for example in best.examples)
+    assert 0 < len(best.examples) == len(cases) - faircall.evaluate(best, cases).count
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """faircall improve"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from faircall.core.loop import wait_for
 from faircall.definitions.references import files_of
 from faircall.optimize.export import check_form, request_fields
 from faircall.optimize.improvement import Improvement, Improver, Options
-from faircall.optimize.saving import check_target, save, yaml_diff
+from faircall.optimize.saving import check_target, yaml_diff
 from faircall.optimize.search import Step
 from faircall.report import exports
 from faircall.report.console import open_console, styled
@@ -19,10 +20,13 @@ from faircall.report.terminal import print_comparison, print_sentence
 from faircall.report.words import counted, figure, money
 from faircall.store.store import Store
 
+_OUT = "The new definition. It is written only on a reliable gain."
+
 
 def command(
     definition: o.Def,
-    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The new definition.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help=_OUT)],
+    force: o.Force = False,
     cases: o.CasesFile = None,
     column: o.Columns = None,
     model: o.Model = None,
@@ -53,7 +57,7 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
-    check_target(start, out)
+    check_target(start, out, force=force)
     if report:
         exports.check_target(report, [cases, *files_of(start)], exports.COMPARISON_FORMATS)
     if export:
@@ -63,11 +67,13 @@ def command(
         options |= Options(max_calls=max_calls, max_cost=max_cost, concurrency=concurrency)
         options |= Options(seed=seed, columns=columns, store=store)
         found = _search(Improver(start, cases, options), out)
-        found.save(out)
+        if found.reliable:
+            found.save(out, force=force)
         exported = {"export": request_fields(found.decision, export)} if export else {}
         if as_json:
             counts = {"calls": found.calls, "search_calls": found.search_calls, "cost": found.cost}
-            told = {"reliable": found.reliable, "sentence": found.sentence, "out": str(out)}
+            told = {"reliable": found.reliable, "sentence": found.sentence}
+            told |= {"out": str(out) if found.reliable else None, "run": found.comparison.after.id}
             compared = {"comparison": found.comparison.as_dict()}
             print_json(found.history | counts | told | exported | compared)
         elif export:
@@ -85,8 +91,6 @@ def _search(improver: Improver, out: Path) -> Improvement:
     def show(step: Step) -> None:
         score = f"{improver.goal.metric} {figure(step.value)} on {step.cases} dev cases, "
         say(f"{step.calls:>5} calls  {step.change}: {score * bool(step.cases)}{step.fate}")
-        if step.fate == "best so far":
-            save(improver.best, improver.start, out)
 
     splits = improver.splits
     say(
@@ -100,21 +104,27 @@ def _search(improver: Improver, out: Path) -> Improvement:
             return wait_for(improver.run())
     except (KeyboardInterrupt, DecisionError) as stop:
         say(f"The search stopped. {stop}".strip())
-        # A copy of the start must not take the place of what an earlier search found.
-        if improver.best is improver.start:
-            kept = f"Nothing had beaten the start, so {out} was not written."
-        else:
-            save(improver.best, improver.start, out)
-            kept = f"The best so far is in {out}, untested."
-        say(f"{kept} The same command resumes from the cache.")
+        kept = None if improver.best is improver.start else improver.store_best()
+        say(f"{_not_written(out, kept)} The same command resumes from the cache.")
         raise SystemExit(3 if isinstance(stop, DecisionError) else 130) from None
+
+
+def _not_written(out: Path, run: str | None) -> str:
+    """`run` holds the best candidate, if any beat the start."""
+    if run is None:
+        return f"Nothing beat the start, so {out} was not written."
+    return (
+        f"{out} was not written. The best candidate, which is unproven, stays in the store: "
+        f"`faircall report {run} --out {shlex.quote(str(out))}` writes it."
+    )
 
 
 def _print(found: Improvement, out: Path, *, aside: bool) -> None:
     console = open_console(stderr=aside)
     diff = yaml_diff(found.start, found.decision, out)
     print_comparison(console, found.comparison, cases=5, diff=diff)
-    console.print(
-        styled(f"{counted(found.calls, 'call')}; new spend {money(found.cost)}. Wrote {out}.")
-    )
+    kept = None if found.decision is found.start else found.comparison.after.id
+    outcome = f"Wrote {out}." if found.reliable else _not_written(out, kept)
+    spent = f"{counted(found.calls, 'call')}; new spend {money(found.cost)}."
+    console.print(styled(f"{spent} {outcome}"), soft_wrap=True)
     print_sentence(console, found.comparison, found.sentence)

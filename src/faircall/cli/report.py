@@ -9,12 +9,16 @@ from faircall.cli.parameters import Argument, Option
 from faircall.core.errors import InputError
 from faircall.evaluation.comparison import compare
 from faircall.evaluation.evaluate import load_run
+from faircall.optimize import saving
 from faircall.report import exports
 from faircall.report.words import inert
 from faircall.store.store import Store, default_folder
 
 _RUNS = "Run ids, or last, last~1 and so on. Several make a grid. Default: last."
-_OUT = "Write this .html, .md, .xml, .json, .jsonl or .csv file. Default: report-RUN.html."
+_OUT = (
+    "Write this .html, .md, .xml, .json, .jsonl or .csv file, or the run's definition as .yaml. "
+    "Default: report-RUN.html."
+)
 
 
 def command(
@@ -22,6 +26,7 @@ def command(
     out: Annotated[list[Path] | None, Option("--out", "-o", metavar="FILE", help=_OUT)] = None,
     by: o.By = None,
     paired: Annotated[bool, Option("--compare", help="Compare two runs, case by case.")] = False,
+    force: o.Force = False,
     as_json: o.Json = False,
 ) -> None:
     references, by = references or ["last"], by or []
@@ -34,15 +39,23 @@ def command(
         default = Path(f"report-{'-'.join(run.id for run in runs[:4])}.html")
         paths = out or ([] if as_json else [default])
         formats = exports.COMPARISON_FORMATS if paired else exports.WRITERS
+        definitions = [path for path in paths if path.suffix.lower() in saving.YAML_SUFFIXES]
         for path in paths:
-            exports.check_target(path, exports.inputs_of(runs), formats)
+            if path not in definitions:
+                exports.check_target(path, exports.inputs_of(runs), formats)
+            elif len(runs) > 1:
+                raise InputError(f"{path} can hold the definition of one run. Name one.")
+            else:
+                saving.check_target(runs[0].decision, path, force=force)
         search = runs[-1].header.attachments.get("improve")
         if search and paired and search["before_run"] != runs[0].id:
             search = None
         judged = {key: search[key] for key in ("metric", "watched") if search and key in search}
         comparison = compare(*runs, **judged) if paired else None
         for path in paths:
-            if comparison:
+            if path in definitions:
+                saving.save(runs[0].decision, path, force=force)
+            elif comparison:
                 exports.export_comparison(comparison, path, search, by)
             elif search and len(runs) == 1 and path.suffix.lower() in (".html", ".md"):
                 tested = compare(load_run(search["before_run"], store), runs[0], **judged)

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 from typing import Any
 
+from msgspec.structs import replace
+
 from faircall.core.case import Answer, Case
 from faircall.core.definition import ASK
+from faircall.core.masking import masked, masked_case
 from faircall.core.messages import Message, Request
 from faircall.core.verdict import Trial
 from faircall.datasets.case_fields import case_record
@@ -29,7 +32,10 @@ _LONGEST, _LONGEST_SET = 1500, 12_000
 
 @dataclass
 class ExamplePicker:
-    """Chooses from `train`, favouring the cases that the model gets wrong."""
+    """Chooses from `train`, favouring the cases that the model gets wrong.
+
+    An example goes out with every request in production, so it is masked before it is ever scored.
+    """
 
     start: Decision
     train: Sequence[Case]
@@ -42,7 +48,7 @@ class ExamplePicker:
         self._wrong: list[Case] = []
         self._chance = random.Random(0)
         self._classes: dict[Answer, list[Case]] = defaultdict(list)
-        for case in self.train:
+        for case in map(_masked, self.train):
             if _can_be_shown(self.start, case):
                 self._classes[kind_of(case)].append(case)
 
@@ -144,7 +150,7 @@ class ExamplePicker:
             if case.tools is not None:
                 # Without its tools it is another case, and the original would then be scored.
                 shown_part["group"] = case.cluster
-            self._records[case.id] = shown_part | await self._details(case)
+            self._records[case.id] = shown_part | masked(await self._details(case))
         return self._records[case.id]
 
     async def _details(self, case: Case) -> dict[str, Any]:
@@ -166,6 +172,12 @@ class ExamplePicker:
         )
         text = (await self.evaluator.text(self.writer, request)).strip()
         return {"reply": re.split(r"\n\s*\n", text)[0][:400]} if text else {}
+
+
+def _masked(case: Case) -> Case:
+    hidden = masked_case(case)
+    # The group ties the example to its original, which must not be scored beside it.
+    return case if hidden == case else replace(hidden, group=case.cluster)
 
 
 def _surplus(decision: Decision, trials: list[Trial], kinds: list[Answer]) -> dict[Answer, int]:

@@ -17,7 +17,7 @@ from faircall.evaluation.dry_run import estimate
 from faircall.evaluation.evaluate import as_store
 from faircall.evaluation.job import Job
 from faircall.evaluation.run import Run
-from faircall.evaluation.runner import Settings, execute
+from faircall.evaluation.runner import Settings, execute, new_header
 from faircall.optimize.evaluator import CandidateEvaluator, MemoryCache
 from faircall.optimize.goal import Goal
 from faircall.optimize.saving import save
@@ -92,9 +92,12 @@ class Improvement:
             "steps": msgspec.to_builtins(self.steps),
         }
 
-    def save(self, path: str | Path) -> None:
-        """Write the new definition, with the original's comments."""
-        save(self.decision, self.start, Path(path))
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the new definition, with the original's comments, whether or not it is `reliable`.
+
+        Raises InputError if the file exists, unless `force` is set.
+        """
+        save(self.decision, Path(path), force=force)
 
 
 @dataclass
@@ -164,6 +167,14 @@ class Improver:
     @property
     def best(self) -> Decision:
         return self._search.best.decision
+
+    def store_best(self) -> str:
+        """Store `best` as a run that never started, and give its id. For a search that stopped."""
+        assert self._store is not None
+        header = new_header(self._test_job(self.best))
+        header.stopped = "The search stopped before this candidate was tested."
+        self._store.save_header(header)
+        return header.id
 
     def _writer(self) -> Decision:
         name = self.options.get("writer")

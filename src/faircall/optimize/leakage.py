@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from faircall.core.case import Case
+from faircall.core.masking import masked_case, personal_details
+from faircall.shapes.prompt import transcript
 
 _RUN = 5
 _WORD = re.compile(r"[^\W_]+(?:['’.@-][^\W_]+)*")  # noqa: RUF001
@@ -21,7 +23,10 @@ def objection(rewrite: str, original: str, known: str, cases: Sequence[Case]) ->
         return "it drops most of the prompt"
     if set(re.findall(r"\{\w+\}", original)) - set(re.findall(r"\{\w+\}", rewrite)):
         return "it loses a placeholder"
-    texts = ["\n".join([*(turn.content for turn in case.context), case.text]) for case in cases]
+    if personal_details(rewrite) - personal_details(f"{known}\n{original}"):
+        return "it adds an email address, or a phone or card number"
+    # As the writer saw them.
+    texts = [f"{transcript(case.context)}\n{case.text}".strip() for case in map(masked_case, cases)]
     if copied := _copied_run(rewrite, known, texts) or _copied_name(rewrite, known, texts):
         return f'it copies "{copied}" from a case'
     return None

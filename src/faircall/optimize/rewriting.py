@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from faircall.core.errors import excerpt
+from faircall.core.masking import masked, masked_case
 from faircall.core.messages import Message, Request
 from faircall.core.verdict import Trial
 from faircall.evaluation.totals import outcome_of
@@ -103,11 +104,12 @@ def parts_to_reword(decision: Decision, trials: list[Trial], *, meanings: bool) 
 
 
 def _mistake(decision: Decision, trial: Trial) -> str:
-    case, verdict = trial.case, trial.verdict
+    # What the writer never sees, it cannot quote.
+    case, verdict = masked_case(trial.case), trial.verdict
     assert verdict is not None
     shown = decision.shape.shown
     lines = [f"Earlier: {excerpt(transcript(case.context[-4:]), 500)}"] * bool(case.context)
     lines.append(f"Case: {excerpt(case.text, 600)}")
     said = f"Right: {shown(case.expected)}. Model: {shown(verdict.answer)}."
-    lines.append(f"{said} {excerpt(verdict.reason or '', 200)}".strip())
+    lines.append(f"{said} {excerpt(masked(verdict.reason or ''), 200)}".strip())
     return "\n".join(lines)

@@ -13,10 +13,11 @@ from faircall.core.errors import InputError
 from faircall.definitions.document import holds_text
 from faircall.definitions.references import files_of, references
 from faircall.files.text import open_text
-from faircall.files.writing import check_writable, replacing
+from faircall.files.writing import check_new, check_writable, replacing
 from faircall.files.yaml_text import LARGEST, WHOLE_NUMBER, parse, plain
 from faircall.pipeline.decision import Decision, load
 
+YAML_SUFFIXES = (".yaml", ".yml")
 _WIDTH = 100
 
 
@@ -86,19 +87,22 @@ def _move_paths(tree: dict[str, Any], home: Path, folder: Path) -> None:
             holder[key] = prefix + (file if is_far else relative).as_posix() + suffix
 
 
-def check_target(start: Decision, path: Path) -> None:
-    if path.suffix.lower() not in (".yaml", ".yml"):
+def check_target(start: Decision, path: Path, *, force: bool) -> None:
+    """`force` allows a file to be replaced, but never one that `start` is made of."""
+    if path.suffix.lower() not in YAML_SUFFIXES:
         raise InputError(f"{path}: the new definition is YAML. End its name with .yaml.")
     if start.path and start.path.resolve() == path.resolve():
         raise InputError(f"{path} is the original, which is left untouched. Name another file.")
     check_writable(path, files_of(start))
+    if not force:
+        check_new(path, "Name another file, or replace it with --force (force=True in Python).")
 
 
-def save(decision: Decision, start: Decision, path: Path) -> None:
-    text = revised_yaml(decision, path.parent)
-    check_target(start, path)
+def save(decision: Decision, path: Path, *, force: bool) -> None:
+    """Write `decision` as an edited copy of the file that it was loaded from."""
+    check_target(decision, path, force=force)
     with replacing(path) as file:
-        file.write(text)
+        file.write(revised_yaml(decision, path.parent))
 
 
 def yaml_diff(start: Decision, decision: Decision, path: Path) -> str:
