@@ -134,4 +134,4 @@ def test_an_improved_definition_saved_elsewhere_still_finds_its_files(cli, proje
     moved = faircall.load("new/d.yaml")
     assert moved.follow_up.instructions == "Is it a question?"
     assert moved.instructions.startswith("Be helpful.")
-    assert (moved.folder / moved.cases.file).samefile("cases.json")
+    assert (moved.folder / moved.cases[0].file).samefile("cases.json")

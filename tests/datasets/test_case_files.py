@@ -1,6 +1,7 @@
 """Case files as people, spreadsheets and other tools save them."""
 
 import csv
+import gzip
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -158,7 +159,10 @@ def test_a_repeated_case_gets_its_own_id_and_the_same_split():
             'input,context\na,"[{""role"": ""user"", ""content"": ""\\ud83d""}]"',
             "surrogate",
         ),
-        ("c.xlsx", "PK", "Save it as CSV"),
+        ("c.xlsx", "PK\x03\x04", "cannot be read as a workbook"),
+        ("c.parquet", "PAR1", "not a whole Parquet file"),
+        ("c.csv.gz", gzip.compress(CLEAN.encode())[:-9], "unfinished gzip"),
+        ("c.csv", bytes(range(256)) * 4, "Save it as UTF-8"),
         ("c.jsonl", '{"input": "a"}\n{"input": }\n', "line 2: not valid JSON"),
         (
             "c.jsonl",

@@ -17,7 +17,7 @@ ONE_FLAG = RULES | {"flags": ["rude"]}
 
 def opened(document, name, text, encoding="utf-8", **columns):
     Path(name).write_bytes(text.encode(encoding))
-    return CaseEditor(load_cases(faircall.load(document), name, columns))
+    return CaseEditor(load_cases(faircall.load(document), name, columns).files[0])
 
 
 def read(document, name):

@@ -154,3 +154,25 @@ def test_any_prompt_is_kept_exactly(prompt):
     Path("j.yaml").unlink(missing_ok=True)
     section = {"system_prompt": prompt, "pass_value": "0", "fail_value": "1"}
     assert imported("g.yml", json.dumps({"j": section}))["j"].instructions == prompt
+
+
+@pytest.mark.parametrize(
+    ("first", "bounds"),
+    [
+        ("tone_prompt", ""),
+        ("kindness", '"enum": [1, 2, 3]'),
+        ("kindness", '"maximum": 3'),
+        ("kindness", '"description": "From 1 (sour) to 3 (warm)."'),
+    ],
+)
+@pytest.mark.parametrize("more", [(), ("p.py",)])
+def test_each_template_of_a_file_becomes_a_judge_with_its_own_scale(provider, first, bounds, more):
+    longer = TEMPLATE.replace("Reply", '"4": "Loving - very kind."\nReply')
+    schema = SCHEMA.strip().replace('"integer",', f'"integer", {bounds}')
+    source = f'{first} = """{TEMPLATE}"""\ncare = """{longer}"""\n{schema}'
+    judges = imported("p.py", source, *more)
+    scales = {name: [*judge.labels] for name, judge in judges.items()}
+    assert scales == {first: ["1", "2", "3"], "care": ["1", "2", "3", "4"]}
+    assert judges[first].reply.function.name == "tone" and judges["care"].reply.function is None
+    provider.always(json={"reasoning": "Kind.", "warmth": 4, "score": 4})
+    assert judges["care"].decide(task="a", submission="b").score == 4

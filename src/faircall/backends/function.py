@@ -39,7 +39,7 @@ class FunctionBackend(Backend):
             named: dict[str, Any] = dict(case.inputs)
             lone = len(named) == 1 and not named.keys() <= parameters.keys()
             unnamed = [named.popitem()[1]] if lone and not starred else []
-            if "context" in parameters:
+            if "context" in parameters and "context" not in case.inputs:
                 named["context"] = [{"content": ""} | msgspec.to_builtins(t) for t in case.context]
             if "tools" in parameters:
                 tools = definition.shape.tools if case.tools is None else case.tools

@@ -32,7 +32,8 @@ def command(
         str | None, Option(metavar="DEF", help="What was run, if both runs are results files.")
     ] = None,
     cases: Annotated[
-        Path | None, Option(metavar="FILE", help="The cases of a .json summary, if not its own.")
+        list[Path] | None,
+        Option(metavar="FILE", help="The cases of a .json summary, if not its own."),
     ] = None,
     show: Annotated[int, Option(min=0, metavar="N", help="How many changed cases to list.")] = 10,
     out: Reports = None,
@@ -41,7 +42,7 @@ def command(
     with Store() as store:
         runs = _runs(before, after, definition, cases, store)
         for path in out or ():
-            inputs = [Path(before), Path(after), cases, *exports.inputs_of(runs)]
+            inputs = [Path(before), Path(after), *(cases or ()), *exports.inputs_of(runs)]
             exports.check_target(path, inputs, exports.COMPARISON_FORMATS)
         comparison = compare(*runs, metric=metric)
         if as_json:
@@ -55,7 +56,7 @@ def command(
 
 
 def _runs(
-    before: str, after: str, definition: str | None, file: Path | None, store: Store
+    before: str, after: str, definition: str | None, file: list[Path] | None, store: Store
 ) -> list[Run]:
     runs = {name: load_run(name, store) for name in (before, after) if not Path(name).suffix}
     if not (runs or definition):

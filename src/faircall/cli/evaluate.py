@@ -71,7 +71,7 @@ def command(
         raise InputError("--metric names what decides against a baseline. Add `--baseline RUN`.")
     for job in jobs:
         for path in out or ():
-            check_target(path, [job.file, Path(baseline or ""), *files_of(job.decision)])
+            check_target(path, [*job.files, Path(baseline or ""), *files_of(job.decision)])
         for field in by:
             Slicer(field, job.cases())  # A bad field is refused before any call.
     warnings = list(dict.fromkeys(warning for job in jobs for warning in job.warnings))

@@ -59,7 +59,7 @@ def command(
     start, columns = o.decision_from(definition, model, reason), o.pairs("--column", column)
     check_target(start, out, force=force)
     if report:
-        exports.check_target(report, [cases, *files_of(start)], exports.COMPARISON_FORMATS)
+        exports.check_target(report, [*(cases or ()), *files_of(start)], exports.COMPARISON_FORMATS)
     if export:
         check_form(start, export)
     with Store() as store:

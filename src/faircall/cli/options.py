@@ -15,11 +15,14 @@ _MODEL = "Use this model, such as local, learned, openai/gpt-6-luna or anthropic
 Model = Annotated[str | None, Option("--model", "-m", metavar="M", help=_MODEL)]
 Models = Annotated[list[str] | None, Option("--model", "-m", metavar="M", help=_MODEL)]
 CasesFile = Annotated[
-    Path | None, Option("--cases", metavar="FILE", help="Cases to use, in place of its own.")
+    list[Path] | None,
+    Option(
+        "--cases", metavar="FILE", help="Cases in place of its own; - for stdin. Can be repeated."
+    ),
 ]
 Columns = Annotated[
     list[str] | None,
-    Option("--column", metavar="OURS=THEIRS", help="Read a field from another column."),
+    Option("--column", metavar="OURS=THEIRS", help="Read a field from another column or path."),
 ]
 Split = Annotated[str | None, Option(metavar="NAME", help="Only train, dev or test.")]
 Where = Annotated[

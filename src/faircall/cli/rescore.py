@@ -24,6 +24,6 @@ def command(
     with Store() as store:
         old = load_run(reference, store)
         for path in out or ():
-            check_target(path, [cases, *inputs_of([old])])
+            check_target(path, [*(cases or ()), *inputs_of([old])])
         run = rescore(old, cases, columns=o.pairs("--column", column), store=store)
         finish([run], by or [], mistakes, out, as_json=as_json)

@@ -9,6 +9,7 @@ from typing import Annotated
 from faircall.cli import options as o
 from faircall.cli.output import say
 from faircall.cli.parameters import Option
+from faircall.core.errors import listing
 from faircall.report.words import counted
 from faircall.review.server import serving
 from faircall.review.session import Session
@@ -29,10 +30,11 @@ def command(
 ) -> None:
     """Each change is saved at once."""
     session = Session(o.decision_from(definition), cases, o.pairs("--column", column), run)
+    files = listing(session.paths, "and")
 
     async def serve() -> None:
         async with serving(session, port) as address:
-            say(f"Reviewing {counted(len(session.queue), 'case')} in {session.path}.")
+            say(f"Reviewing {counted(len(session.queue), 'case')} in {files}.")
             say(session.verdicts.origin)
             print(address, flush=True)
             say("Press Ctrl-C to stop.")
@@ -43,4 +45,4 @@ def command(
 
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())
-    say(f"Saved {counted(session.saved, 'change')} to {session.path}.")
+    say(f"Saved {counted(session.saved, 'change')} to {files}.")

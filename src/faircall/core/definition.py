@@ -103,7 +103,7 @@ class Definition(Struct, frozen=True, kw_only=True, dict=True):
     thresholds: dict[str, float] = {}
     follow_up: "Definition | bool | None" = None
     argument_judge: "Definition | None" = None
-    cases: CaseSource | None = None
+    cases: tuple[CaseSource, ...] = ()
     require: dict[str, str] = {}
     guard: GuardPolicy = GuardPolicy()
     cascade: Cascade | None = None

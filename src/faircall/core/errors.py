@@ -63,6 +63,19 @@ def excerpt(text: str, limit: int = 80) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def nearest(word: str, known: Iterable[object], *, or_list: bool = True) -> str:
+    """A sentence that suggests what `word` was meant to be, or else lists what there is."""
+    from difflib import get_close_matches
+
+    names = {text.casefold(): text for each in known if (text := excerpt(str(each), 60))}
+    if close := get_close_matches(word.casefold(), names, n=1):
+        return f'Did you mean "{names[close[0]]}"?'
+    if not or_list:
+        return ""
+    shown = [f'"{name}"' for name in names.values()]
+    return f"Found {listing([*shown[:12], *['more'] * (len(shown) > 12)], 'and')}."
+
+
 def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(
         f'{feature} needs the "{extra}" extra. In a checkout of faircall, run: '

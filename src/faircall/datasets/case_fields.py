@@ -1,7 +1,5 @@
 """Validate a flat record as a Case, and write a Case as a record."""
 
-import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -9,13 +7,15 @@ import msgspec
 
 from faircall.core.case import SPLITS, Answer, Case, Split, column_key, content_hash
 from faircall.core.definition import Definition
-from faircall.core.errors import HALF_A_PAIR, InputError, listing
-from faircall.core.messages import Tool
-from faircall.datasets.conversations import read_context
+from faircall.core.errors import HALF_A_PAIR, InputError, listing, nearest
+from faircall.core.messages import Message, Tool
+from faircall.datasets.conversations import is_conversation, read_context, read_text
+from faircall.files.frames import plain_value
 from faircall.files.tables import LONGEST_FIELD
 from faircall.importers import govuk_chat, web_search
-from faircall.importers.messages import read_tools
-from faircall.importers.values import embedded
+from faircall.importers.messages import as_list, read_call, read_tools
+from faircall.importers.values import embedded, first, paths_in, value_at
+from faircall.shapes.prompt import transcript
 
 T = TypeVar("T")
 
@@ -24,17 +24,18 @@ LABELLED_BY, PERSON = "labelled_by", "person"
 """The metadata field that says who gave `expected`: a model's name, or PERSON."""
 
 # The names that other tools' files use, tried when ours is absent.
-_INPUT_ALIASES = (*web_search.INPUT_COLUMNS, *govuk_chat.INPUT_COLUMNS, "text")
+_INPUT_ALIASES = (*web_search.INPUT_COLUMNS, *govuk_chat.INPUT_COLUMNS, "text", "messages")
 _SPLIT_ALIASES = {"validation": "dev", "valid": "dev", "val": "dev", "training": "train"}
 
 
 class CaseReader:
-    """Reads records for one definition. `columns` maps our field names to the file's."""
+    """Reads records for one definition. `columns` maps our field names to the file's, or
+    to paths into its nested values."""
 
     def __init__(self, definition: Definition, columns: Mapping[str, str] | None = None) -> None:
         self.definition = definition
-        self._columns = dict(columns or {})
-        if unknown := self._columns.keys() - {*definition.inputs, *OWN_FIELDS}:
+        self.columns = dict(columns or {})
+        if unknown := self.columns.keys() - {*definition.inputs, *OWN_FIELDS}:
             fields = listing([*definition.inputs, *OWN_FIELDS])
             raise InputError(f'"columns" maps "{min(unknown)}", which is no field. Use {fields}.')
         self._layouts: dict[tuple[str, ...], dict[str, str]] = {}
@@ -44,31 +45,51 @@ class CaseReader:
         names = tuple(names)
         if names not in self._layouts:
             free = {column_key(name): name for name in reversed(names)}
-            found = {}
-            for field in dict.fromkeys([*self._columns, *self.definition.inputs, *OWN_FIELDS]):
-                key = next((key for key in self._spellings(field) if key in free), None)
-                if key is not None:
+            found, roots = {}, set()
+            for field in dict.fromkeys([*self.columns, *self.definition.inputs, *OWN_FIELDS]):
+                keys = (key for key in self._spellings(field) if key in free)
+                path = self.columns.get(field, "")
+                if key := next((key for key in keys if path or key not in roots), None):
                     found[field] = free.pop(key)
+                elif (root := column_key(path.partition(".")[0])) in free and path:
+                    found[field] = path
+                    roots.add(root)
             if len(self._layouts) > 1000:
                 self._layouts.clear()
             self._layouts[names] = found
         return self._layouts[names]
 
     def _spellings(self, field: str) -> tuple[str, ...]:
-        if field in self._columns:
-            return (column_key(self._columns[field]),)
+        if field in self.columns:
+            return (column_key(self.columns[field]),)
+        if field in self.definition.inputs:
+            return (column_key(field), *_INPUT_ALIASES * (len(self.definition.inputs) == 1))
         if field == "context":
             return (field, web_search.CONTEXT)
         if field == "expected":
-            return (field, *govuk_chat.label_columns(self.definition), web_search.EXPECTED)
-        return (column_key(field), *(_INPUT_ALIASES if self.definition.inputs == (field,) else ()))
+            tools = ["expected_tools"] * self.definition.shape.prompt.observed
+            return (field, *govuk_chat.label_columns(self.definition), web_search.EXPECTED, *tools)
+        return (field,)
 
     def read(self, record: Any, *, blank_is_none: bool = True) -> Case:
         """`blank_is_none`: whether an empty text in `expected` means that no flag applies."""
         if not isinstance(record, Mapping):
             raise InputError("a case must be an object with named fields.")
         definition, where = self.definition, self.locate(record)
-        given = {field: _present(record[name]) for field, name in where.items()}
+        given = {field: plain_value(value_at(record, name)) for field, name in where.items()}
+        inputs, earlier = {}, tuple[Message, ...]()
+        for name in definition.inputs:
+            if (value := given.pop(name, None)) is None:
+                column = self.columns.get(name, name)
+                raise InputError(
+                    f'"{column}" is missing. {nearest(column, paths_in(record))} Add it, or name '
+                    "its field under `columns`."
+                )
+            try:
+                inputs[name], turns = self._input(name, value)
+            except InputError as error:
+                raise InputError(f'"{where[name]}" {error}') from None
+            earlier += turns
 
         def parsed(field: str, parse: Callable[[Any], T]) -> T | None:
             value = given.get(field)
@@ -79,8 +100,7 @@ class CaseReader:
             except InputError as error:
                 raise InputError(f'"{where[field]}" {error}') from None
 
-        inputs = {name: self._input(name, given, record) for name in definition.inputs}
-        context = parsed("context", read_context) or ()
+        context = (parsed("context", read_context) or ()) + earlier
         tools = parsed("tools", read_tools)
         expected = parsed("expected", lambda value: self._expected(value, tools))
         blank = isinstance(given.get("expected"), str) and not given["expected"].strip()
@@ -107,19 +127,27 @@ class CaseReader:
             metadata=metadata,
         )
 
-    def _input(self, name: str, given: dict[str, Any], record: Mapping[str, Any]) -> str:
-        value = given.get(name)
-        if value is None:
-            raise InputError(
-                f'"{self._columns.get(name, name)}" is missing; the fields are '
-                f"{listing(record, 'and')}. Add it, or name its field under `columns`."
-            )
-        text = (
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-        )
+    def _input(self, name: str, value: Any) -> tuple[str, tuple[Message, ...]]:
+        """An input's text, and the turns before it where it is given as chat messages."""
+        definition, earlier = self.definition, tuple[Message, ...]()
+        if isinstance(value, str):
+            text = value
+        elif not is_conversation(value):
+            text = read_text(value)
+        else:
+            turns = read_context(value)
+            # A template need not show `context`, and would then hide the earlier turns.
+            has_context = definition.template is None and "context" not in definition.inputs
+            if turns[-1].role == "user" and name == definition.inputs[0] and has_context:
+                text, earlier = turns[-1].content, turns[:-1]
+            elif definition.shape.prompt.observed:
+                raise InputError("does not end with the user's turn. Remove the turns after that.")
+            else:
+                lone = len(turns) == 1 and not turns[0].tool_calls
+                text = turns[0].content if lone else transcript(turns)
         if len(text) > LONGEST_FIELD:
-            raise InputError(f'"{name}" is over the limit of {LONGEST_FIELD:,} characters.')
-        return text
+            raise InputError(f"is over the limit of {LONGEST_FIELD:,} characters.")
+        return text, earlier
 
     def _expected(self, value: Any, tools: tuple[Tool, ...] | None) -> Answer | None:
         if value in ("null", "?") and value not in self.definition.labels:
@@ -127,6 +155,9 @@ class CaseReader:
         return self.answer(embedded(value), tools)
 
     def answer(self, value: Any, tools: tuple[Tool, ...] | None) -> Answer:
+        if self.definition.shape.prompt.observed and isinstance(value, list | dict):
+            names = [read_call(item).name or first(item, "tool_name") for item in as_list(value)]
+            value = names if all(names) and value != {} else value
         return self.definition.shape.read(govuk_chat.read_rules(self.definition, value), tools)
 
     def _alternatives(self, value: Any, tools: tuple[Tool, ...] | None) -> tuple[Answer, ...]:
@@ -137,11 +168,6 @@ class CaseReader:
             value = [item for item in value if item.strip()]
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(self.answer(item, tools) for item in items)
-
-
-def _present(value: Any) -> Any:
-    """pandas holds a missing value as NaN."""
-    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _name(value: Any) -> str:

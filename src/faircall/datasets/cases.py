@@ -1,22 +1,62 @@
-"""Case files: CSV, TSV, JSON and JSON Lines."""
+"""Load cases from one file or several, a data frame or records, and give each its own id."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from faircall.core.case import Case
-from faircall.core.definition import Definition
-from faircall.core.errors import InputError, listing, located
-from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS, PERSON, CaseReader
-from faircall.files.records import json_records
-from faircall.files.tables import Table, find_table
-from faircall.importers.values import embedded
+from faircall.core.definition import CaseSource, Definition
+from faircall.core.errors import InputError
+from faircall.datasets.case_fields import CaseReader
+from faircall.datasets.sources import Source, in_memory, open_file, read_cases
+from faircall.files.frames import frame_rows
+from faircall.files.reading import is_piped
 
-_JSON, _TABLES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv", ".txt")
 _MOST_KEPT = 8 * 2**20
+
+Placed = Callable[[], Iterable[tuple[str, Case]]]
+"""Reads cases from the start, each with its place."""
+
+
+class UniqueIds:
+    """Gives repeats of an id the ids `ID-2`, `ID-3` and so on, passing over any that are taken.
+
+    `strict` refuses one id on two different cases.
+    """
+
+    def __init__(self, placed: Placed, *, strict: bool = True) -> None:
+        self._placed, self._strict = placed, strict
+        self._renamed: dict[int, str] | None = None
+
+    def __iter__(self) -> Iterator[Case]:
+        known, renamed = self._renamed, dict[int, str]()
+        seen: dict[int, int] = {}
+        counts: dict[int, int] = {}
+        for index, (place, case) in enumerate(self._placed()):
+            if known is None and (name := hash(case.id)) not in seen:
+                seen[name] = hash(case.fingerprint)
+            elif known is None:
+                if self._strict and seen[name] != hash(case.fingerprint):
+                    raise InputError(
+                        f'{place}: another case already has the id "{case.id}". '
+                        "Make the ids unique, or leave them out."
+                    )
+                counts[name] = counts.get(name, 1) + 1
+                while hash(f"{case.id}-{counts[name]}") in self._taken:
+                    counts[name] += 1
+                renamed[index] = f"{case.id}-{counts[name]}"
+            new = (renamed if known is None else known).get(index)
+            # The split stays that of the old id, which the new one would otherwise change.
+            yield replace(case, id=new, split=case.assigned_split) if new else case
+        self._renamed = renamed if known is None else known
+
+    @cached_property
+    def _taken(self) -> set[int]:
+        """The ids, further down too, that a new one could equal. Read only if there is a repeat."""
+        return {hash(case.id) for _, case in self._placed() if "-" in case.id}
 
 
 class CaseFile:
@@ -25,161 +65,89 @@ class CaseFile:
     def __init__(
         self, definition: Definition, path: Path, columns: Mapping[str, str] | None = None
     ) -> None:
-        if path.suffix.lower() not in _JSON + _TABLES:
-            raise InputError(f"{path} is not a case file. Save it as CSV, TSV, JSON or JSON Lines.")
         self.path = path
         self.reader = CaseReader(definition, columns)
-        self._columns = dict(columns or {})
         self._kept: list[Case] | None = None
-        self._ids = UniqueIds()
+        self._cases = UniqueIds(lambda: read_cases(self.reader, self.source))
+
+    @cached_property
+    def source(self) -> Source:
+        return open_file(self.reader, self.path)
 
     def __iter__(self) -> Iterator[Case]:
-        cases = self._ids.applied(self._placed())
         if self._kept is None and self.path.is_file() and self.path.stat().st_size <= _MOST_KEPT:
-            self._kept = list(cases)
-        return cases if self._kept is None else iter(self._kept)
-
-    def table(self) -> Table | None:
-        """The layout of a CSV or TSV file."""
-        if self.path.suffix.lower() in _JSON:
-            return None
-        inputs = self.reader.definition.inputs
-        names = listing([f'"{self._columns.get(name, name)}"' for name in inputs], "and")
-        wanted = f"{names}. Add it, or give the column's own name under `columns`"
-
-        def has(*fields: str) -> Callable[[list[str]], bool]:
-            return lambda keys: {*fields} <= {*self.reader.locate(keys)}
-
-        # A title, or a cell of data, can also read "Text" or "question".
-        with suppress(InputError):
-            return find_table(self.path, has(*inputs, "expected"), wanted)
-        return find_table(self.path, has(*inputs), wanted, doubtful=True)
-
-    def _placed(self) -> Iterator[tuple[str, Case]]:
-        table = self.table()
-        rows = json_records(self.path) if table is None else table.rows()
-        blank_is_none = table is None or self._blank_is_none(table)
-        mapped = self._columns.get("expected")
-        labels = self._label_column(table) if table else None
-        for where, record in rows:
-            place = f"{self.path}, {where if table is None else f'line {where}'}"
-            if labels:
-                record.setdefault(labels, "")  # Some programs leave off trailing empty cells.
-            try:
-                blank = blank_is_none or record.get(LABELLED_BY) == PERSON
-                yield place, self.reader.read(record, blank_is_none=blank)
-            except InputError as error:
-                raise InputError(f"{place}: {error}") from None
-            if mapped and "expected" in self.reader.locate(record):
-                mapped = None
-        if mapped:
-            raise InputError(f'{self.path}: `columns` names "{mapped}", which no case has.')
-
-    def _label_column(self, table: Table) -> str | None:
-        return self.reader.locate(name.strip() for name in table.header).get("expected")
-
-    def _blank_is_none(self, table: Table) -> bool:
-        """An empty cell means "no flags", unless the column spells that out or is all empty."""
-        definition = self.reader.definition
-        column = self._label_column(table)
-        if definition.shape.blank is None or column is None:
-            return False
-        # A person's later corrections must not change what the other rows mean.
-        cells = {r.get(column, "").strip() for _, r in table.rows() if r.get(LABELLED_BY) != PERSON}
-        cells -= {"", "null", "?"}
-        for cell in cells:
-            try:
-                if self.reader.answer(embedded(cell), None) == ():
-                    return False
-            except InputError:
-                continue  # Reported with its line when the row is read.
-        return bool(cells)
+            self._kept = list(self._cases)
+        return iter(self._cases if self._kept is None else self._kept)
 
 
-class UniqueIds:
-    """Gives repeats of one case ids of their own, and refuses one id for different cases."""
-
-    def __init__(self) -> None:
-        self._repeats: dict[int, int] | None = None
-
-    def applied(self, placed: Iterable[tuple[str, Case]]) -> Iterator[Case]:
-        known, found = self._repeats, dict[int, int]()
-        seen: dict[int, int] = {}
-        counts: dict[int, int] = {}
-        for index, (place, case) in enumerate(placed):
-            if known is None:
-                name, content = hash(case.id), hash(case.fingerprint)
-                if name not in seen:
-                    seen[name] = content
-                elif seen[name] == content:
-                    found[index] = counts[name] = counts.get(name, 1) + 1
-                else:
-                    raise InputError(
-                        f'{place}: another case already has the id "{case.id}". '
-                        "Make the ids unique, or leave them out."
-                    )
-            if number := (found if known is None else known).get(index):
-                # Its split stays that of the first, which a new id would otherwise change.
-                yield replace(case, id=f"{case.id}-{number}", split=case.assigned_split)
-            else:
-                yield case
-        self._repeats = found
+def joined(parts: Sequence[Iterable[Case]]) -> Iterable[Case]:
+    """The cases of several files in order. Files may number their cases alike."""
+    if len(parts) == 1:
+        return parts[0]
+    return UniqueIds(lambda: (("", case) for part in parts for case in part), strict=False)
 
 
-Cases = str | Path | Iterable[Case | Mapping[str, Any]]
-"""A case file, or cases as Case objects or flat records. All are validated alike."""
+class CaseFiles:
+    """The cases in one file or several."""
+
+    def __init__(self, files: Iterable[CaseFile]) -> None:
+        self.files = [*{file.path.resolve(): file for file in files}.values()]
+        self._cases = joined(self.files)
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._cases)
+
+
+def files_in(cases: Iterable[Case]) -> list[Path]:
+    """The files on disk that `load_cases` read."""
+    files = cases.files if isinstance(cases, CaseFiles) else []
+    return [file.path for file in files if not is_piped(file.path)]
+
+
+Cases = str | Path | Iterable[str | Path] | Iterable[Case | Mapping[str, Any]]
+"""A case file or several, a data frame, or Case objects or flat records. All are checked alike."""
 
 
 def load_cases(
     definition: Definition, cases: Cases | None = None, columns: Mapping[str, str] | None = None
 ) -> Iterable[Case]:
     """`cases`, or else the definition's own, in a form that can be iterated more than once."""
-    own = definition.cases
+    if isinstance(cases, CaseFiles):
+        return cases
     if cases is None:
-        if own is None:
+        if not definition.cases:
             raise InputError(
                 f"{definition.name} has no cases. Add `cases:` to it, or give `--cases FILE`."
             )
-        return CaseFile(
-            definition, definition.folder / own.file, {**own.columns, **(columns or {})}
+        return CaseFiles(
+            CaseFile(definition, definition.folder / own.file, {**own.columns, **(columns or {})})
+            for own in definition.cases
         )
-    if isinstance(cases, CaseFile):
-        return cases
-    if isinstance(cases, str | Path):
-        if own and own.columns and not columns and _has_columns(definition, Path(cases)):
-            columns = own.columns
-        return CaseFile(definition, Path(cases), columns)
-    reader = CaseReader(definition, columns)
-    return list(UniqueIds().applied(_from_records(reader, cases)))
+    if (rows := frame_rows(cases)) is None:
+        items: list[Any] = [cases] if isinstance(cases, str | Path) else list(cases)
+        if items and all(isinstance(item, str | Path) for item in items):
+            return CaseFiles(_other_file(definition, Path(item), columns) for item in items)
+        rows = [*enumerate(items, 1)]
+    reader, source = CaseReader(definition, columns), in_memory(rows)
+    return list(UniqueIds(lambda: read_cases(reader, source)))
 
 
-def _has_columns(definition: Definition, path: Path) -> bool:
-    """Whether another file is laid out like the definition's own."""
-    assert definition.cases is not None
-    file = CaseFile(definition, path, definition.cases.columns)
+def _other_file(definition: Definition, path: Path, columns: Mapping[str, str] | None) -> CaseFile:
+    """Unless `columns` is given, a file laid out like one of the definition's is read like it."""
+
+    def is_another(own: CaseSource) -> bool:
+        return (definition.folder / own.file).resolve() != path.resolve()
+
+    for own in sorted(() if columns else definition.cases, key=is_another):
+        file = CaseFile(definition, path, own.columns)
+        if not is_another(own) or (own.columns and _has_its_columns(file)):
+            return file
+    return CaseFile(definition, path, columns)
+
+
+def _has_its_columns(file: CaseFile) -> bool:
     try:
-        table = file.table()
-        names: Any = table.header if table else next(json_records(path), ("", {}))[1]
+        _, record = next(iter(file.source.records()), ("", None))
     except InputError:
         return False
-    return isinstance(names, list | dict) and {*definition.cases.columns} <= {
-        *file.reader.locate(names)
-    }
-
-
-def _from_records(reader: CaseReader, records: Iterable[Any]) -> Iterator[tuple[str, Case]]:
-    unmapped = CaseReader(reader.definition)
-    for number, record in enumerate(records, 1):
-        with located(place := f"case {number}"):
-            case = _validated(unmapped, record) if isinstance(record, Case) else reader.read(record)
-        yield place, case
-
-
-def _validated(reader: CaseReader, case: Case) -> Case:
-    """Read a Case as its record would be read. Its metadata is never an input or a label."""
-    if not isinstance(case.inputs, Mapping) or not isinstance(case.metadata, Mapping):
-        raise InputError('"inputs" and "metadata" must be dicts, as in inputs={"input": "Hello"}.')
-    default = Case(inputs={})
-    own = {n: getattr(case, n) for n in OWN_FIELDS if getattr(case, n) != getattr(default, n)}
-    read = reader.read({**case.inputs, **own})
-    return replace(read, metadata={**read.metadata, **case.metadata})
+    return isinstance(record, dict) and {*file.reader.columns} <= {*file.reader.locate(record)}

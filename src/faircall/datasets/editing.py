@@ -17,9 +17,10 @@ from faircall.core.spelling import truth
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.datasets.cases import CaseFile
 from faircall.datasets.row_text import JsonForm, Record, TableForm, json_starts, line_starts
+from faircall.datasets.sources import prepared
+from faircall.files.reading import encoding_of, is_piped, open_bytes
 from faircall.files.records import is_json_lines, json_records
 from faircall.files.tables import cell
-from faircall.files.text import encoding_of, open_text
 from faircall.files.writing import replacing
 from faircall.importers import govuk_chat, web_search
 from faircall.importers.values import field_name, truth_like
@@ -53,17 +54,25 @@ class CaseEditor:
                 f"{self.path.name} is part of faircall, and is not for editing. Make your own copy "
                 f"first: faircall init {self.path.stem}"
             )
-        with open_text(self.path, LARGEST):
-            self._bytes = self.path.read_bytes()
+        with open_bytes(self.path, LARGEST) as content:
+            self._bytes = content.read(LARGEST)
+        self._source = file.source
+        if not self._source.editable or is_piped(self.path) or self.path.suffix.lower() == ".gz":
+            raise InputError(
+                f"Labels cannot be written to {self.path}. Save it as CSV or JSON Lines, not "
+                "compressed, and review that file."
+            )
         self.cases = list(file)
         self._encoding = encoding_of(self.path)
         if self._bytes.startswith(codecs.BOM_UTF16_BE):
             self._encoding = "utf_16_be"  # Plain "utf_16" would write the other byte order.
-        table = file.table()
+        table = self._source.table
         self._is_table = table is not None
         placed: list[Any] = list(table.rows() if table else json_records(self.path))
         self._refuse_if_changed()
         text = self._bytes.decode(self._encoding)
+        if text.encode(self._encoding) != self._bytes:
+            raise InputError(f"{self.path} would change in being rewritten. Save it as UTF-8.")
         self._mark = "\ufeff" * text.startswith("\ufeff")
         text = text.removeprefix(self._mark)
         if table or is_json_lines(self.path):
@@ -77,7 +86,13 @@ class CaseEditor:
         empty = {name.strip(): "" for name in table.header if name.strip()} if table else {}
         self._records: list[Record] = [empty | record for _, record in placed]
         self._names = dict.fromkeys(name for record in self._records for name in record)
-        escapes = self._encoding == "cp1252" or (text.isascii() and "\\u" in text)
+        for field, column in self._reader.locate(self._names).items():
+            if field in ("expected", "also_ok") and column not in self._names:
+                raise InputError(
+                    f'{self.path}: labels cannot be written inside "{column}". Make a flat copy '
+                    "with `faircall eval --out cases.jsonl`, and review that file."
+                )
+        escapes = not self._encoding.startswith("utf") or (text.isascii() and "\\u" in text)
         self._form = TableForm(table) if table else JsonForm(ascii_only=escapes)
         self._spelled = Counter(map(self._spelling, self._records, self.cases))
         # For each change, the arguments of `_commit` that undo it.
@@ -117,7 +132,9 @@ class CaseEditor:
             with suppress(InputError):
                 changed = self._with(record, fields)
                 blank = not self._is_table or changed.get(LABELLED_BY) == PERSON
-                read = self._reader.read(changed, blank_is_none=blank)
+                read = self._reader.read(
+                    prepared(self._reader, self._source, changed), blank_is_none=blank
+                )
                 if (read.expected, {*read.also_ok}) == (expected, {*also_ok}):
                     break
         else:
@@ -146,9 +163,7 @@ class CaseEditor:
         for names in (record, self._names):
             if found := self._reader.locate(names).get(field) or field_name(names, field):
                 return found
-        own = self._reader.definition.cases
-        mapped = own.columns.get(field, field) if own else field
-        return mapped if field in self._reader.locate([mapped]) else field
+        return self._reader.columns.get(field, field)
 
     def _spellings(self, answer: Answer, like: Any, column: str) -> Iterator[Any]:
         """Ways to write `answer`, the closest to `like` first. Some may not read back as it."""

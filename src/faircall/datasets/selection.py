@@ -2,20 +2,21 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from faircall.core.case import SPLITS, Case
-from faircall.core.errors import InputError, listing
+from faircall.core.case import SPLITS, Case, column_key
+from faircall.core.errors import InputError, listing, nearest
 from faircall.core.spelling import folded, number, truth
-from faircall.importers.values import moment
+from faircall.importers.values import moment, paths_in, value_at
 
 TIME_FIELDS = ("time", "timestamp", "created_at", "date")
 _CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<|~)\s*(.*?)\s*", re.DOTALL)
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_MOST_SUGGESTED = 500
 _AGES = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -48,14 +49,50 @@ class Selection:
     def __call__(self, case: Case) -> bool:
         return all(test(case) for test in self._tests)
 
+    def check(self, cases: Callable[[], Iterable[Case]], optional: Collection[str] = ()) -> None:
+        """Refuse a condition on a field that no case has, or on a value that no case matches.
 
-def _condition(text: str) -> Callable[[Case], bool]:
+        `optional` names fields that are real even where no case has them.
+        """
+        for text in self.where:
+            _check(text, cases(), {*optional, "id", "group", "expected", "split"})
+
+
+def _check(text: str, cases: Iterable[Case], fields: set[str]) -> None:
+    (name, sign, wanted), holds = _parts(text), _condition(text)
+    is_field, is_met = column_key(name) in fields, False
+    values: set[str] = set()
+    for case in cases:
+        value = _field(case, name)
+        is_field, is_met = is_field or value is not None, is_met or holds(case)
+        if is_field and is_met:
+            return
+        if not is_field and len(fields) < _MOST_SUGGESTED:
+            fields.update(case.inputs, paths_in(case.metadata))
+        if value is not None and len(values) < _MOST_SUGGESTED:
+            values.update(map(str, value if isinstance(value, list | tuple) else [value]))
+    if not is_field:
+        raise InputError(f'{text}: no case has the field "{name}". {nearest(name, sorted(fields))}')
+    hint = f" {nearest(wanted, sorted(values))}" if sign in ("=", "==") else ""
+    raise InputError(f"{text}: no case matches.{hint}")
+
+
+def _parts(text: str) -> tuple[str, ...]:
     if not (match := _CONDITION.fullmatch(text)):
         raise InputError(f'"{text}" is not a condition. Write, say, category=travel or "score>=3".')
-    name, sign, wanted = match.groups()
+    return match.groups()
+
+
+def _field(case: Case, name: str) -> Any:
+    value = case.field(name)
+    return value_at(case.metadata, name) if value is None and "." in name else value
+
+
+def _condition(text: str) -> Callable[[Case], bool]:
+    name, sign, wanted = _parts(text)
 
     def holds(case: Case) -> bool:
-        value = case.field(name)
+        value = _field(case, name)
         items = value if isinstance(value, list | tuple) else [value]
         if name == "expected" and not value and isinstance(value, tuple):
             items = [False, "none"]

@@ -39,7 +39,7 @@ class Keys(Strict, frozen=True, kw_only=True):
     thresholds: dict[str, float] = {}
     follow_up: bool | str | dict[str, Any] | None = None
     argument_judge: bool | str | dict[str, Any] = False
-    cases: str | CaseSource | None = None
+    cases: str | CaseSource | list[str | CaseSource] | None = None
     require: dict[str, str] = {}
     guard: GuardPolicy = GuardPolicy()
     cascade: Cascade | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, located
 from faircall.definitions.loading import build
-from faircall.files.text import open_text
+from faircall.files.reading import open_text
 from faircall.files.writing import check_new, replacing
 from faircall.files.yaml_text import LARGEST, read_yaml, to_yaml
 from faircall.importers.draft import Draft

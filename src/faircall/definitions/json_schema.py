@@ -25,7 +25,7 @@ _DESCRIPTIONS = {
         "thresholds": "By label, where the model's probabilities turn into that label.",
         "follow_up": "For tools: the decision that tells a follow-up question from an answer.",
         "argument_judge": "For tools: true, or the scale that grades each call's arguments.",
-        "cases": "A CSV, TSV, JSON or JSON Lines file of cases, relative to this file.",
+        "cases": "A file of cases, or a list of files, relative to this file.",
         "require": 'What a run must reach, by metric: f1: ">= 0.8", or recall: "low >= 0.9".',
         "guard": "What blocks when this decision is used as a guard.",
         "cascade": "Let the learned classifier decide where it is sure, and the model elsewhere.",
@@ -67,7 +67,7 @@ _DESCRIPTIONS = {
     },
     "CaseSource": {
         "file": "The case file, relative to this file.",
-        "columns": "Our field names, mapped to the file's own.",
+        "columns": "Our field names, mapped to the file's own, or to paths such as data.text.",
     },
     "GuardPolicy": {
         "block": "The labels that block. Default: every flag.",

@@ -17,9 +17,9 @@ from faircall.core.requirements import Requirement
 from faircall.datasets.case_fields import OWN_FIELDS, CaseReader
 from faircall.definitions.document import Included, Keys, checked, holds_text
 from faircall.definitions.starters import PARTS, find_definition
-from faircall.files.text import open_text
+from faircall.files.reading import open_text
 from faircall.files.yaml_text import LARGEST, plain, read_yaml
-from faircall.importers.messages import read_tools
+from faircall.importers.messages import as_list, read_tools
 from faircall.shapes import SHAPES
 from faircall.shapes.choice import Choice
 from faircall.shapes.question import rule_numbers
@@ -84,7 +84,9 @@ def build(
         thresholds=parsed.thresholds,
         follow_up=parts.get("follow_up", False if parsed.follow_up is False else None),
         argument_judge=parts.get("argument_judge"),
-        cases=CaseSource(file=parsed.cases) if isinstance(parsed.cases, str) else parsed.cases,
+        cases=tuple(
+            CaseSource(file=c) if isinstance(c, str) else c for c in as_list(parsed.cases or [])
+        ),
         require=parsed.require,
         guard=parsed.guard,
         cascade=parsed.cascade,
@@ -167,7 +169,7 @@ def _check(definition: Definition, parsed: Keys) -> None:
     labels = definition.labels
     if not definition.inputs or len(set(definition.inputs)) < len(definition.inputs):
         raise InputError('"inputs" must name at least one field, each once.')
-    if reserved := set(definition.inputs) & set(OWN_FIELDS):
+    if reserved := set(definition.inputs) & set(OWN_FIELDS) - {"context"}:
         raise InputError(f'"inputs" names "{min(reserved)}", which cases already use. Rename it.')
     keys = [*definition.extras, *(labels if definition.shape.multi_label else ("score", "label"))]
     clash = parsed.reply.reason_key in keys or len(set(keys)) < len(keys)

@@ -18,8 +18,8 @@ _PARTS = ("follow_up", "argument_judge")
 class Reference(NamedTuple):
     """`holder[key]` is `prefix`, the name of `file`, and `suffix`."""
 
-    holder: dict[str, Any]
-    key: str
+    holder: Any
+    key: str | int
     file: Path
     prefix: str = ""
     suffix: str = ""
@@ -35,6 +35,12 @@ def _named(document: dict[str, Any], folder: Path) -> Iterator[Reference]:
     for key, value in document.items():
         if key in ("instructions", "template", "cases", "cascade") and isinstance(value, dict):
             yield Reference(value, "file", folder / str(value.get("file", "")))
+        elif key == "cases" and isinstance(value, list):
+            for index, item in enumerate(value):
+                if isinstance(item, dict):
+                    yield from _named({key: item}, folder)
+                else:
+                    yield Reference(value, index, folder / str(item))
         elif key == "cases":
             yield Reference(document, key, folder / str(value))
         elif key in _PARTS and isinstance(value, dict):

@@ -58,7 +58,7 @@ class InBatches:
         # Replies are read again in each round, so the submitter counts them, once, as they come.
         unmetered = replace(services, route=route, budget=None, spend=Spend())
         decider = await asyncio.to_thread(Pipeline, job.decision, unmetered)
-        cases = str(job.file and job.file.resolve())
+        cases = ", ".join(str(file.resolve()) for file in job.files) or "None"
         shared.state = BatchState(
             self.store, content_hash((job.decision.hash, sorted(apis), cases))
         )

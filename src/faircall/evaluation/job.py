@@ -7,9 +7,9 @@ from pathlib import Path
 
 from faircall.backends.classifier.training import training_cases
 from faircall.core.case import Case
-from faircall.core.errors import InputError
+from faircall.core.errors import InputError, listing
 from faircall.datasets.audit import audit
-from faircall.datasets.cases import CaseFile
+from faircall.datasets.cases import files_in
 from faircall.datasets.selection import Selection
 from faircall.pipeline.decision import Decision
 from faircall.pipeline.pipeline import cascade_backend
@@ -42,6 +42,7 @@ class Job:
             from faircall.metrics.gates import check_requirements
 
             check_requirements(self.decision)
+        self.selection.check(lambda: self.source)
         examples = self.decision.examples if self.scored else ()
         self._shown = {key for case in examples for key in (case.fingerprint, case.cluster)}
         self._trained = cascade_backend(self.decision) or self.decision.backend
@@ -51,7 +52,7 @@ class Job:
         self.warnings = found.warnings if self.scored else []
         self.warnings += [f"Left out {n} of the cases: {why}" for why, n in self._left_out.items()]
         if not found.count:
-            place = self.file or "the cases given"
+            place = listing(self.files or ["the cases given"], "and")
             why = " after the filters" if self.selection != Selection() else ""
             raise InputError(
                 f"No cases are left to run in {place}{why}. " + " ".join(self.warnings)
@@ -63,8 +64,8 @@ class Job:
             )
 
     @property
-    def file(self) -> Path | None:
-        return self.source.path if isinstance(self.source, CaseFile) else None
+    def files(self) -> list[Path]:
+        return files_in(self.source)
 
     @property
     def planned(self) -> int:

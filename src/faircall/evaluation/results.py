@@ -14,7 +14,7 @@ from faircall.core.messages import Usage
 from faircall.core.spelling import number
 from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.datasets.case_fields import CaseReader
-from faircall.datasets.cases import CaseFile, Cases, load_cases
+from faircall.datasets.cases import Cases, files_in, load_cases
 from faircall.evaluation.evaluate import as_store
 from faircall.evaluation.run import Run
 from faircall.evaluation.totals import outcome_of
@@ -166,7 +166,7 @@ def rescore(
         id=secrets.token_hex(4),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         planned=len(trials) + run.header.planned - run.count,
-        cases=str(source.path.absolute()) if isinstance(source, CaseFile) else run.header.cases,
+        cases=RunHeader.named(files_in(source)) or run.header.cases,
         notes=[note],
         calls=0,
         cost=0.0,

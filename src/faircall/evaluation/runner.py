@@ -116,7 +116,7 @@ def new_header(job: Job) -> RunHeader:
         document=decision.document,
         folder=str(decision.folder),
         path=str(decision.path) if decision.path else None,
-        cases=str(job.file.absolute()) if job.file else None,
+        cases=RunHeader.named(job.files),
         planned=job.planned,
         repeat=job.repeat,
         notes=list(job.warnings),

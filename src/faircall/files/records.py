@@ -1,6 +1,7 @@
 """Objects from JSON and JSON Lines files."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,17 @@ from typing import Any
 import msgspec
 
 from faircall.core.errors import InputError
+from faircall.files.reading import check_size, open_text, suffix_of
 from faircall.files.tables import LARGEST_FILE, LONGEST_FIELD
-from faircall.files.text import open_text
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 LARGEST_JSON = 256 * 2**20
 LONGEST_LINE = 4 * LONGEST_FIELD
+
+
+def starts_as_json(start: bytes) -> bool:
+    """Whether content begins with an object or a list of them, in any encoding."""
+    return bool(re.match(rb"[\s\xef\xbb\xbf\xfe\xff]*(\{|\[\s*[\[{\]])", start.replace(b"\0", b"")))
 
 
 def is_json_lines(path: Path) -> bool:
@@ -25,7 +32,7 @@ def is_json_lines(path: Path) -> bool:
     try:
         return not isinstance(msgspec.json.decode(first).get("cases"), list)
     except (ValueError, RecursionError):
-        return path.suffix.lower() != ".json"
+        return suffix_of(path) != ".json"
 
 
 def json_records(path: Path) -> Iterator[tuple[str, Any]]:
@@ -41,7 +48,9 @@ def json_records(path: Path) -> Iterator[tuple[str, Any]]:
                     yield f"line {number}", parse_json(line, path, number)
         return
     with open_text(path, LARGEST_JSON) as file:
-        document = parse_json(file.read(), path, 1)
+        text = file.read(LARGEST_JSON + 1)
+    check_size(path, len(text), LARGEST_JSON)  # A gzipped file shows its size only now.
+    document = parse_json(text, path, 1)
     records = document.get("cases", [document]) if isinstance(document, dict) else document
     if not isinstance(records, list):
         raise InputError(f"{path}: expected a list of cases, each an object.")

@@ -11,11 +11,11 @@ from typing import Any, TextIO
 
 from faircall.core.case import column_key
 from faircall.core.errors import InputError, excerpt
-from faircall.files.text import open_text
+from faircall.files.reading import open_text, suffix_of
 
 LARGEST_FILE = 16 * 2**30
 LONGEST_FIELD = 4 * 2**20
-_TITLE_LINES = 50
+TITLE_LINES = 50
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -70,36 +70,56 @@ class Table:
         )
 
 
-def find_table(
-    path: Path, is_header: Callable[[list[str]], bool], wanted: str, *, doubtful: bool = False
-) -> Table:
-    """Find the separator and the header, below any title, as the first row that `is_header`.
+class NoHeader(InputError):
+    """No row has the columns wanted. `cells` holds what the first rows do have."""
 
-    `doubtful`: a row of data could pass too, so it must be wider than the row just above it.
-    """
+    def __init__(self, path: Path, wanted: str, rows: Iterable[list[str]]) -> None:
+        filled = [row for row in rows if any(cell.strip() for cell in row)]
+        first = excerpt(", ".join(filled[0])) if filled else None
+        found = f'Its first row is "{first}".' if first else "The file is empty."
+        super().__init__(f"{path}: no header row has {wanted}. {found}")
+        self.cells = [cell.strip() for row in filled[:5] for cell in row]
+
+
+@dataclass(frozen=True)
+class Header:
+    """How to recognise a header row below any title."""
+
+    fits: Callable[[list[str]], bool]
+    """Is given the row's cells as column keys."""
+    wanted: str
+    doubtful: bool = False
+    """Whether a row of data could fit too. A header is then wider than the row just above it."""
+
+    def matches(self, place: str, cells: list[str], above: list[str]) -> bool:
+        keys = [column_key(cell) for cell in cells if cell.strip()]
+        if not self.fits(keys):
+            return False
+        if self.doubtful and sum(bool(cell.strip()) for cell in above) >= max(2, len(keys)):
+            return False
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f'{place}: two columns are named "{twice[0]}". Rename one.')
+        return True
+
+
+def find_table(path: Path, header: Header) -> Table:
+    """Find the separator and the first row that is a header."""
     with open_text(path, LARGEST_FILE, newline="") as file:
-        lines = [file.readline(LONGEST_FIELD) for _ in range(_TITLE_LINES)]
-    delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+        lines = [file.readline(LONGEST_FIELD) for _ in range(TITLE_LINES)]
+    delimiters = "\t,;|" if suffix_of(path) == ".tsv" else ",;\t|"
+    seen = []
     for number, line in enumerate(lines, 1):
         # Under the wrong separator a header is one long cell, so the most columns win.
         splits = [(_cells(line, delimiter), delimiter) for delimiter in delimiters]
         splits.sort(key=lambda split: -len(split[0]))
+        seen.append(splits[0][0])
         for cells, delimiter in splits:
             spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
             cells = _cells(line, delimiter, spaced=spaced)
-            if is_header([column_key(cell) for cell in cells]):
-                keys = [column_key(cell) for cell in cells if cell.strip()]
-                above = _cells(lines[number - 2], delimiter) if number > 1 else []
-                if doubtful and sum(bool(cell.strip()) for cell in above) >= max(2, len(keys)):
-                    continue
-                if twice := [key for key in keys if keys.count(key) > 1]:
-                    raise InputError(
-                        f'{path}, line {number}: two columns are named "{twice[0]}". Rename one.'
-                    )
+            above = _cells(lines[number - 2], delimiter) if number > 1 else []
+            if header.matches(f"{path}, line {number}", cells, above):
                 return Table(path, delimiter, cells, number, spaced)
-    first = next((line for line in lines if line.strip()), None)
-    found = f'Its first line is "{excerpt(first)}".' if first else "The file is empty."
-    raise InputError(f"{path}: no header row has {wanted}. {found}")
+    raise NoHeader(path, header.wanted, seen)
 
 
 def _cells(line: str, delimiter: str, *, spaced: bool = False) -> list[str]:

@@ -12,7 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarstring import walk_tree
 
 from faircall.core.errors import InputError
-from faircall.files.text import open_text
+from faircall.files.reading import open_text
 
 LARGEST = 2**20
 DEEPEST = 50

@@ -13,10 +13,11 @@ from msgspec.structs import asdict
 from faircall.core.errors import InputError, listing
 from faircall.importers.draft import Draft
 from faircall.importers.messages import as_list, read_tools
-from faircall.importers.values import embedded
+from faircall.importers.values import embedded, objects
 
 _INPUTS = ("task", "submission")
 _POINT = re.compile(r"""^\s*["“']?(-?\d+)["”']?\s*:\s*["“'](.*?)["”']?,?\s*$""", re.MULTILINE)
+_RANGE = re.compile(r"(-?\d+)(?: \([^)]*\))? ?(?:-|\N{EN DASH}|to|and) ?(\d+)")
 _BRACES = re.compile(r"\{\{|\}\}")
 
 
@@ -24,17 +25,24 @@ def likert(path: Path, text: str, schema: str | None, *, fence: bool) -> list[Dr
     """`text` is a template, or Python that assigns some. `schema` is JSON or Python."""
     assigned = _strings(text)
     templates = {name: value for name, value in assigned.items() if "{submission}" in value}
-    function = None if schema is None else _function(schema)
+    functions = _functions(text if schema is None and templates else schema or "")
+    if schema is not None and not functions:
+        raise InputError(
+            'the schema holds no function with a "name" and "parameters". Give JSON or Python.'
+        )
+    if schema is None:
+        functions = [each for each in functions if len(_scores(each)) == 1]
     named = assigned | _strings(schema or "")
     system = next((named[name] for name in ("sys_prompt", "system_prompt") if name in named), "")
-    if function and len(templates) > 1:
-        # A schema belongs to one template, whose name starts as its own does.
-        own = {name: each for name, each in templates.items() if name.startswith(function["name"])}
-        templates = own or templates
-    return [
-        _draft(name, template, system, function, fence)
-        for name, template in (templates or {path.stem: text}).items()
-    ]
+    templates = templates or {path.stem: text}
+    # A function belongs to the templates whose names start as its own does, if there are any.
+    owners = {f["name"]: [n for n in templates if n.startswith(f["name"])] for f in functions}
+    drafts = []
+    for name, template in templates.items():
+        own = [each for each in functions if name in owners[each["name"]]]
+        own = own or [each for each in functions if not owners[each["name"]]]
+        drafts.append(_draft(name, template, system, own[0] if own else None, fence))
+    return drafts
 
 
 def _draft(
@@ -60,19 +68,44 @@ def _draft(
         )
     if function is None:
         document["reply"] = {"reason_key": "reasoning"}
-        notes.append('No schema was given, so the keys are "reasoning" and "score".')
+        notes.append(f'No schema was given for {name}, so its keys are "reasoning" and "score".')
     else:
         document["reply"] = _reply(function)
         document["reason"] = "reason_key" in document["reply"]
+        if not _fits(function, scale):
+            del document["reply"]["function"]
+            notes.append(f"The schema has another scale than {name}, which takes only its keys.")
     return Draft(name, document, notes)
+
+
+def _kinds(function: dict[str, Any]) -> dict[str, Any]:
+    properties = function["parameters"].get("properties")
+    parts = properties.items() if isinstance(properties, dict) else ()
+    return {name: part.get("type") for name, part in parts if isinstance(part, dict)}
+
+
+def _scores(function: dict[str, Any]) -> list[str]:
+    return [name for name, kind in _kinds(function).items() if kind in ("integer", "number")]
+
+
+def _fits(function: dict[str, Any], scale: dict[int, str]) -> bool:
+    """Whether every range that the function states for its score is that of the scale."""
+    score, ends = (
+        function["parameters"]["properties"][_scores(function)[0]],
+        (min(scale), max(scale)),
+    )
+    stated = [(score.get("minimum", ends[0]), score.get("maximum", ends[1]))]
+    stated += [(int(a), int(b)) for a, b in _RANGE.findall(str(score.get("description")))[:1]]
+    return all(each == ends for each in stated) and all(
+        p in score.get("enum", scale) for p in scale
+    )
 
 
 def _reply(function: dict[str, Any]) -> dict[str, Any]:
     properties = function["parameters"].get("properties")
     if not isinstance(properties, dict):
         raise InputError('the schema has no "properties" under "parameters". Add them.')
-    kinds = {name: part.get("type") for name, part in properties.items() if isinstance(part, dict)}
-    scores = [name for name, kind in kinds.items() if kind in ("integer", "number")]
+    kinds, scores = _kinds(function), _scores(function)
     if len(scores) != 1:
         found = listing(scores, "and") if scores else "none"
         raise InputError(f"the schema needs one integer property, the score; it has {found}.")
@@ -109,15 +142,11 @@ def _strings(text: str) -> dict[str, str]:
     return found
 
 
-def _function(text: str) -> dict[str, Any]:
+def _functions(text: str) -> list[dict[str, Any]]:
     literals = [_literal(node) for node in _python(text) if isinstance(node, ast.Dict)]
-    for each in as_list(embedded(text)) + literals:
-        each = each.get("function", each) if isinstance(each, dict) else None
-        if isinstance(each, dict) and "name" in each and "parameters" in each:
-            return asdict(read_tools([each])[0])
-    raise InputError(
-        'the schema holds no function with a "name" and "parameters". Give it as JSON or Python.'
-    )
+    inner = (each.get("function", each) for each in objects(as_list(embedded(text)) + literals))
+    found = [each for each in objects([*inner]) if each.keys() >= {"name", "parameters"}]
+    return [asdict(read_tools([each])[0]) for each in found]
 
 
 class _JsonWords(ast.NodeTransformer):

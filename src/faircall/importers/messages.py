@@ -35,6 +35,7 @@ class Result(Struct):
 
     content: Any
     id: Any
+    name: Any = None
 
 
 def role_of(speaker: Any) -> Any:
@@ -88,7 +89,7 @@ def read_message(message: dict[str, Any], default_role: str) -> tuple[str, list[
     if role == "call":
         role, parts = "assistant", [*map(read_call, as_list(embedded(content)))]
     elif role == "tool" and not any(part.get("type") in _RESULTS for part in objects(content)):
-        parts = [Result(content, message.get("tool_call_id"))]
+        parts = [Result(content, message.get("tool_call_id"), first(message, "name", "tool_name"))]
     else:
         parts = [content] if isinstance(content, str) else [*map(_part, as_list(content))]
     if message.get("tool_calls"):

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -34,6 +34,31 @@ def first(record: Any, *names: str) -> Any:
             if (value := record.get(name)) is not None and value != "":
                 return value
     return None
+
+
+def value_at(record: Mapping[str, Any], path: str) -> Any:
+    """The field of that name, or else the value at a path such as `annotations.0.label`."""
+    if path in record:
+        return record[path]
+    value: Any = record
+    for step in path.split("."):
+        value = embedded(value)
+        if isinstance(value, Mapping):
+            value = value.get(step if step in value else field_name(value, column_key(step)))
+        elif isinstance(value, list | tuple) and re.fullmatch(r"-?\d{1,9}", step):
+            value = value[int(step)] if -len(value) <= int(step) < len(value) else None
+        else:
+            return None
+    return value
+
+
+def paths_in(value: Any, depth: int = 4) -> Iterator[str]:
+    """The names and paths that `value_at` finds in a record, through the first item of a list."""
+    value = embedded(value)
+    items = value.items() if isinstance(value, Mapping) else ()
+    for name, inner in enumerate(value[:1]) if isinstance(value, list) else items:
+        yield str(name)
+        yield from (f"{name}.{path}" for path in (paths_in(inner, depth - 1) if depth else ()))
 
 
 def objects(value: Any) -> list[dict[str, Any]]:

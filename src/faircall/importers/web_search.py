@@ -15,8 +15,8 @@ from faircall.core.errors import InputError, listing, located
 from faircall.core.messages import Message
 from faircall.core.spelling import number, truth
 from faircall.core.verdict import Trial
-from faircall.files.tables import LONGEST_FIELD, Table, find_table
-from faircall.files.text import open_text
+from faircall.files.reading import open_text
+from faircall.files.tables import LONGEST_FIELD, Header, Table, find_table
 from faircall.files.yaml_text import LARGEST
 from faircall.importers.draft import Draft
 from faircall.importers.logs.chat import TIMES, Chat, when
@@ -50,7 +50,7 @@ _WEB_SEARCH = {
 
 def prompt_rows(path: Path) -> list[Draft]:
     """A definition for each row of a prompts CSV."""
-    table = find_table(path, lambda keys: PROMPT in keys, f'"{PROMPT}"')
+    table = find_table(path, Header(lambda keys: PROMPT in keys, f'"{PROMPT}"'))
     notes = []
     try:
         rows = list(table.rows())

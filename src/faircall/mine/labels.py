@@ -9,7 +9,7 @@ from faircall.core.masking import masked
 from faircall.datasets.case_fields import LABELLED_BY, PERSON
 from faircall.importers.values import embedded
 from faircall.mine.ranking import label_words
-from faircall.mine.turns import CALL, REPLY
+from faircall.mine.turns import CALL, REPLY, UNKNOWN
 
 MISS, NEEDLESS_CALL = "miss", "needless_call"
 
@@ -63,6 +63,8 @@ def finding(case: Case, tool: str) -> str | None:
     accepted = [a for a in (case.expected, *case.also_ok) if isinstance(a, tuple)]
     if tool in embedded(about.get("called", ())):
         return None if any(tool in answer for answer in accepted) else NEEDLESS_CALL
+    if UNKNOWN in embedded(about.get("called", ())):
+        return None
     asked = any(mark in str(about.get("reply", "")) for mark in "?\uff1f\u061f")
     excused = any(tool not in answer and (asked or answer != (ASK,)) for answer in accepted)
     return MISS if tool in case.expected and not excused else None

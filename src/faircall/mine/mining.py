@@ -25,10 +25,11 @@ from faircall.mine.plan import Options, Plan
 from faircall.mine.ranking import RankerCases, ranked, scored
 from faircall.mine.summary import Finding, Mined, RankError
 from faircall.mine.temp_table import TempTable
-from faircall.mine.turns import LoggedTurn, masked_turn
+from faircall.mine.turns import TAKEN, UNKNOWN, LoggedTurn, masked_turn
 from faircall.pipeline.decision import Decision, load
 
 Logs = str | Path | Iterable[str | Path]
+_MOST_NAMED = 20
 
 
 def mine(logs: Logs, out: str | Path, **options: Unpack[Options]) -> Mined:
@@ -62,13 +63,18 @@ class _Mining:
 
     def read(self, logs: Logs) -> None:
         summary, plan = self._summary, self._plan
-        files = log_files([logs] if isinstance(logs, str | Path) else logs, self._out)
+        files, skipped = log_files([logs] if isinstance(logs, str | Path) else logs, self._out)
+        if skipped:
+            more = [f"{len(skipped) - _MOST_NAMED:,} more"] * (len(skipped) > _MOST_NAMED)
+            names = listing([*skipped[:_MOST_NAMED], *more], "and")
+            summary.notes.append(f"Skipped {names}: hidden, or not JSON. Name a file to read it.")
         for _ in earlier_cases(self._out, self._test):
             pass  # A file that cannot be added to is refused before any call is paid for.
         with closing(TempTable[Thread](Thread)) as threads:
             collector = LogCollector(self._turns, Reader(threads), summary, plan.most_context)
             for path in files:
                 collector.read(path)
+            collector.add_tool_steps()
         if not self._turns:
             why = "".join(f" {each.place}: {each.message}." for each in summary.unreadable[:1])
             raise InputError(
@@ -79,11 +85,14 @@ class _Mining:
         name = plan.tool.name
         if collector.description and not plan.described:
             self._tool = Tool(name, collector.description)
-        if collector.called and name not in collector.called:
+        if collector.called and collector.called.keys().isdisjoint([name, UNKNOWN]):
             others = listing([tool for tool, _ in collector.called.most_common(5)], "and")
             summary.notes.append(
                 f"These logs call {others}, but never {name}. To mine for another, use --tool."
             )
+        plan.before.check(
+            lambda: (turn.case for turn in self._turns.scan()), {*TAKEN, "error", "context_missing"}
+        )
         self._filter(plan.before)
         if not self._turns:
             raise InputError(f"None of the {summary.filtered_count:,} turns passes the filters.")

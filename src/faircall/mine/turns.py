@@ -1,6 +1,6 @@
 """A case for each user turn of a chat, with what production did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from faircall.core.case import Case, column_key, content_hash
 from faircall.core.errors import InputError
 from faircall.core.masking import masked_case, masked_field
-from faircall.core.messages import Message
+from faircall.core.messages import Message, ToolCall
 from faircall.datasets.case_fields import LABELLED_BY, OWN_FIELDS
 from faircall.files.tables import LONGEST_FIELD
 from faircall.importers import web_search
@@ -53,7 +53,8 @@ def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedT
         while 0 < begin < at and messages[begin].role != "user":
             begin += 1
         context, is_last = tuple(messages[begin:at]), end == len(messages)
-        about = _outcome(messages[at + 1 : end])
+        returned = [name for place, name in chat.returned.items() if at < place < end]
+        about = _outcome(messages[at + 1 : end], returned)
         if time := _iso(chat.times.get(at)) or started:
             about["time"] = time
         if model := chat.models.get(at + 1) or chat.model:
@@ -94,16 +95,32 @@ def _field_name(name: str) -> str:
     return f"log_{name}" if key in TAKEN or "expected" in key else name
 
 
-def _outcome(after: list[Message]) -> dict[str, Any]:
+def _outcome(after: list[Message], returned: list[str]) -> dict[str, Any]:
     own = [message for message in after if message.role == "assistant"]
+    outcome: dict[str, Any] = {"production": REPLY if own else UNKNOWN}
     calls = [call for message in own for call in message.tool_calls]
-    outcome: dict[str, Any] = {"production": CALL if calls else REPLY if own else UNKNOWN}
-    if calls:
-        outcome["called"] = list(dict.fromkeys(call.name for call in calls))
-        outcome["calls"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
+    if not calls and any(message.role == "tool" for message in after):
+        # A result shows that there was a call, even where the call was not logged.
+        calls = [*map(ToolCall, returned or [UNKNOWN])]
+    outcome = with_calls(outcome, calls)
     if own and not own[-1].tool_calls:
         outcome["reply"] = own[-1].content
     return outcome
+
+
+def with_calls(about: dict[str, Any], calls: Iterable[ToolCall]) -> dict[str, Any]:
+    """A turn's fields, with the calls of any tools that they do not name yet."""
+    known = about.get("called", ())
+    if not (new := [call for call in calls if call.name not in known]):
+        return about
+    return about | {
+        "production": CALL,
+        "called": list(dict.fromkeys([*known, *(call.name for call in new)])),
+        "calls": [
+            *about.get("calls", ()),
+            *({"name": c.name, "arguments": c.arguments} for c in new),
+        ],
+    }
 
 
 def merged(old: LoggedTurn, new: LoggedTurn) -> LoggedTurn | None:

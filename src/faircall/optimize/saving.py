@@ -12,7 +12,7 @@ from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 from faircall.core.errors import InputError
 from faircall.definitions.document import holds_text
 from faircall.definitions.references import files_of, references
-from faircall.files.text import open_text
+from faircall.files.reading import open_text
 from faircall.files.writing import check_new, check_writable, replacing
 from faircall.files.yaml_text import LARGEST, WHOLE_NUMBER, parse, plain
 from faircall.pipeline.decision import Decision, load

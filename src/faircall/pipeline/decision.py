@@ -51,6 +51,10 @@ class Decision(Definition, frozen=True, kw_only=True):
             changes["model"] = self._overridden(model)
         if isinstance(cases := changes.get("cases"), str | Path):
             changes["cases"] = str(Path(cases).absolute())
+        elif isinstance(cases, list | tuple):
+            changes["cases"] = [
+                c if isinstance(c, dict) else str(Path(c).absolute()) for c in cases
+            ]
         return build(
             type(self),
             self.document | changes,
@@ -80,7 +84,7 @@ class Decision(Definition, frozen=True, kw_only=True):
                 raise InputError(f"{self.name} takes {listing(self.inputs, 'and')}, by name.")
             inputs[self.inputs[0]] = text
         given = {name for name, value in inputs.items() if value is not None}
-        if given - {"context", "tools"} != set(self.inputs):
+        if not {*self.inputs} <= given <= {*self.inputs, "context", "tools"}:
             raise InputError(
                 f"{self.name} takes {listing(self.inputs, 'and')}, "
                 f"but was given {listing(sorted(given), 'and')}."

@@ -84,7 +84,7 @@ def _label_changed(row: dict[str, Any]) -> bool:
 
 def inputs_of(runs: Sequence[Run]) -> list[Path]:
     """The files that the runs were made from."""
-    cases = [Path(run.header.cases) for run in runs if run.header.cases]
+    cases = [file for run in runs for file in run.header.case_files]
     return [*cases, *(file for run in runs for file in files_of(run.decision))]
 
 

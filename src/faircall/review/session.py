@@ -9,9 +9,10 @@ from typing import Any
 
 from faircall.core.case import Case
 from faircall.core.definition import Definition
-from faircall.core.errors import InputError
-from faircall.datasets.cases import CaseFile, load_cases
-from faircall.datasets.editing import CaseEditor, FileChanged
+from faircall.core.errors import InputError, listing
+from faircall.datasets.cases import CaseFiles, load_cases
+from faircall.datasets.editing import FileChanged
+from faircall.datasets.editors import CaseEditors
 from faircall.review.queue import GROUPS, ranked
 from faircall.review.verdicts import Verdicts
 from faircall.review.views import case_view, preview, version
@@ -25,7 +26,7 @@ class Session:
     def __init__(
         self,
         definition: Definition,
-        cases: Path | None = None,
+        cases: Path | Sequence[Path] | None = None,
         columns: Mapping[str, str] | None = None,
         run: str | None = None,
     ) -> None:
@@ -33,20 +34,21 @@ class Session:
         self._source = (cases, columns)
         self._lock = threading.RLock()
         self._editor = self._open()
-        self.path = self._editor.path
-        self.verdicts = Verdicts(definition, self.path, run)
+        self.paths = self._editor.paths
+        self._names = listing([path.name for path in self.paths], "and")
+        self.verdicts = Verdicts(definition, self.paths, run)
         self._at_first = list(self._editor.cases)
         self._group: dict[str, str] = {}
         # The id of each label given, and None for each note, in the order of the changes.
         self._changes: list[str | None] = []
         self._build_queue()
 
-    def _open(self) -> CaseEditor:
-        file = load_cases(self.definition, *self._source)
-        assert isinstance(file, CaseFile)
-        editor = CaseEditor(file)
+    def _open(self) -> CaseEditors:
+        files = load_cases(self.definition, *self._source)
+        assert isinstance(files, CaseFiles)
+        editor = CaseEditors(files)
         if not editor.cases:
-            raise InputError(f"{file.path} has no cases. Add some, or see `faircall mine`.")
+            raise InputError(f"{editor.paths[0]} has no cases. Add some, or see `faircall mine`.")
         return editor
 
     def _build_queue(self) -> None:
@@ -85,7 +87,7 @@ class Session:
             "numeric": bool(definition.shape.points),
             "nothing": definition.shape.nothing,
             "instructions": definition.instructions,
-            "file": self.path.name,
+            "file": self._names,
             "resume": resume,
             "run": run and {"id": run.id, "model": run.model},
         }
@@ -145,7 +147,7 @@ class Session:
             self._reload_if_stale()
             if name not in self._row or version(self._case(name)) != seen:
                 raise FileChanged(
-                    f"This case was changed in {self.path.name} meanwhile. Look at it again."
+                    f"This case was changed in {self._names} meanwhile. Look at it again."
                 )
             before = self._editor.undoable
             change(self._row[name])
@@ -157,7 +159,7 @@ class Session:
             self._reload_if_stale()
             if self._changes and not self._editor.undoable:
                 raise FileChanged(
-                    f"{self.path.name} was changed by something else, so earlier changes can no "
+                    f"{self._names} was changed by something else, so earlier changes can no "
                     "longer be undone. Go back to the case and label it again."
                 )
             row = self._editor.undo()

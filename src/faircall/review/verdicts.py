@@ -18,7 +18,7 @@ from faircall.store.store import RunHeader, Store, default_folder
 class Verdicts:
     """The trials of the run that `reference` names, else of the definition's latest, if any."""
 
-    def __init__(self, definition: Definition, file: Path, reference: str | None) -> None:
+    def __init__(self, definition: Definition, files: list[Path], reference: str | None) -> None:
         self._definition = definition
         self.header: RunHeader | None = None
         # By what the model saw, so that a case whose text was edited since has no verdict.
@@ -26,7 +26,7 @@ class Verdicts:
         if reference is None and not default_folder().exists():
             return
         with Store() as store:
-            if run := _find_run(store, definition, file, reference):
+            if run := _find_run(store, definition, files, reference):
                 self.header = run.header
                 for trial in run.trials:
                     by_id = self._trials.setdefault(trial.case.fingerprint, {})
@@ -62,7 +62,9 @@ class Verdicts:
         return {"metrics": shown, "scored": scored, "errors": totals.outcomes["error"]}
 
 
-def _find_run(store: Store, definition: Definition, file: Path, wanted: str | None) -> Run | None:
+def _find_run(
+    store: Store, definition: Definition, files: list[Path], wanted: str | None
+) -> Run | None:
     if wanted is not None:
         run = load_run(wanted, store)
         if not _fits(run.decision, definition):
@@ -74,7 +76,13 @@ def _find_run(store: Store, definition: Definition, file: Path, wanted: str | No
     # A run of a starter also counts for a fresh copy of it.
     path, document = definition.path, definition.document
     own = [h for h in store.headers() if _same_file(h.path, path) or h.document == document]
-    own.sort(key=lambda h: (not _same_file(h.cases, file), not h.finished or bool(h.stopped)))
+    here = {file.resolve() for file in files}
+    own.sort(
+        key=lambda h: (
+            {f.resolve() for f in h.case_files} != here,
+            not h.finished or bool(h.stopped),
+        )
+    )
     latest = next((header for header in own if _fits(decision_of(header), definition)), None)
     return load_run(latest.id, store) if latest else None
 

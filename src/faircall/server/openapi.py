@@ -37,8 +37,11 @@ def document(decisions: Iterable[Decision], *, proxy: bool, token: bool) -> dict
     for decision in decisions:
         inputs = {
             "type": "object",
-            "properties": dict.fromkeys(decision.inputs, _TEXT)
-            | {"context": _TURNS, "tools": {"type": "array", "items": {"type": "object"}}},
+            "properties": {
+                "context": _TURNS,
+                "tools": {"type": "array", "items": {"type": "object"}},
+            }
+            | dict.fromkeys(decision.inputs, _TEXT),
             "required": list(decision.inputs),
             "additionalProperties": False,
         }

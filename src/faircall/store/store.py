@@ -32,7 +32,7 @@ class RunHeader(msgspec.Struct, kw_only=True):
     document: dict[str, Any]
     folder: str
     path: str | None = None
-    cases: str | None = None
+    cases: str | list[str] | None = None
     planned: int
     repeat: int = 1
     notes: list[str] = []
@@ -45,6 +45,16 @@ class RunHeader(msgspec.Struct, kw_only=True):
     headline: dict[str, float | None] = {}
     attachments: dict[str, Any] = {}
     """What the command that made the run adds to it, such as the history of a search."""
+
+    @property
+    def case_files(self) -> list[Path]:
+        return [*map(Path, [self.cases] if isinstance(self.cases, str) else self.cases or ())]
+
+    @staticmethod
+    def named(files: list[Path]) -> str | list[str] | None:
+        """`files` as `cases` holds them."""
+        names = [str(file.absolute()) for file in files]
+        return names[0] if len(names) == 1 else names or None
 
 
 class _Result(msgspec.Struct, omit_defaults=True):

@@ -43,6 +43,10 @@ class Chat:
     """Turns before this position came from earlier records."""
     tools: Any = None
     fields: dict[str, Any] = field(default_factory=dict)
+    returned: dict[int, str] = field(default_factory=dict)
+    """The tools that results name, by position in `messages`."""
+    step: tuple[str, str] | None = None
+    """The ids of its trace and generation. For a tool's step, the second is that of its parent."""
     _caller: int = -1
     _call_ids: list[Any] = field(default_factory=list)
 
@@ -86,6 +90,8 @@ class Chat:
         for part in parts if role != "system" else ():
             if isinstance(part, Result):
                 self.result(_result_text(part.content), part.id)
+                if isinstance(part.name, str):
+                    self.returned.setdefault(len(self.messages) - 1, part.name)
             elif isinstance(part, Call):
                 if not part.name:
                     raise InputError("a tool call has no name")
@@ -162,9 +168,9 @@ def _part_text(part: Any) -> str:
 def _result_text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
-    if isinstance(content, list) and all("type" in part for part in objects(content) or [{}]):
-        return "\n".join(map(_part_text, content)).strip() or json.dumps(content)
-    return json.dumps(content, ensure_ascii=False)
+    typed = isinstance(content, list) and all("type" in part for part in objects(content) or [{}])
+    text = "\n".join(map(_part_text, content)).strip() if typed else ""
+    return text or json.dumps(content, ensure_ascii=False)
 
 
 @lru_cache(maxsize=4096)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from faircall.files.reading import open_text
 from faircall.files.tables import LARGEST_FILE
-from faircall.files.text import open_text
 
 LONGEST_RECORD = 64 * 2**20
 _CHUNK = 2**16

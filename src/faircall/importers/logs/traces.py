@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from faircall.core.case import content_hash
 from faircall.core.errors import InputError
 from faircall.importers.logs.chat import Chat, seconds_between, when
 from faircall.importers.values import embedded, first, objects
@@ -20,10 +21,10 @@ _QUESTIONS = ("messages", "input", "query", "question", "message", "prompt", "te
 def langfuse_trace(record: dict[str, Any]) -> list[Chat]:
     """A chat for each generation; without any, one from the trace's own input and output."""
     trace = record.get("trace") or record
-    observations = objects(record.get("observations")) or objects(trace.get("observations"))
+    observations = [*_steps(objects(record.get("observations")) or trace.get("observations"))]
     observations.sort(key=lambda each: str(first(each, "startTime", "start_time")))
-    if chats := [chat for each in observations for chat in langfuse_observation(each, trace)]:
-        return chats
+    if any(map(_is_generation, observations)):
+        return [chat for each in observations for chat in langfuse_observation(each, trace)]
     if not trace.get("input"):
         return []
     calls = [each for each in observations if each.get("type") == "TOOL"]
@@ -32,10 +33,28 @@ def langfuse_trace(record: dict[str, Any]) -> list[Chat]:
     return [chat]
 
 
+def _steps(observations: Any) -> Iterator[dict[str, Any]]:
+    for each in objects(observations):
+        yield each
+        yield from _steps(each.get("children"))
+
+
+def _is_generation(step: dict[str, Any]) -> bool:
+    return step.get("type") == "GENERATION" and bool(step.get("input"))
+
+
 def langfuse_observation(step: dict[str, Any], trace: dict[str, Any]) -> list[Chat]:
-    if step.get("type") != "GENERATION" or not step.get("input"):
+    """A generation's chat. A tool's step gives a chat that holds only its call."""
+    trace_id = first(step, "traceId", "trace_id") or first(trace, "id") or content_hash(trace)
+    if step.get("type") == "TOOL" and step.get("name"):
+        parent = first(step, "parentObservationId", "parent_observation_id")
+        chat = Chat(step=(str(trace_id), str(parent)))
+        chat.call(str(step["name"]), _unpacked(step.get("input")))
+        return [chat]
+    if not _is_generation(step):
         return []
     chat = _langfuse_chat(step, trace, [])
+    chat.step = (str(trace_id), str(step.get("id")))
     chat.time = when(first(step, "startTime", "start_time"))
     chat.lag = seconds_between(chat.time, when(first(step, "endTime", "end_time")))
     chat.model = first(step, "model", "providedModelName", "provided_model_name")
