@@ -74,7 +74,7 @@ class Backend(Protocol):
     """
 
     remote: bool = True
-    """Whether text leaves this process for another party. If so, `mine` masks it first."""
+    """Whether text leaves this process for another party."""
     cacheable: bool = False
     """Whether a verdict may be stored, and reused for the same definition and case. This needs
     a backend that is given by name."""

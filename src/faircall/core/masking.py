@@ -1,6 +1,7 @@
 """Hide email addresses, phone numbers and card numbers. In doubt, a long number is hidden."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ _IDENTIFIER = re.compile(r"(?:^|[_.])(?:u?u?ids?|at|time|timestamp|created)$")
 def masked(value: Any) -> Any:
     """A text, or any JSON-like value, with [email], [phone] and [card] in their places."""
     if isinstance(value, str):
-        return _NUMBER.sub(_number, _EMAIL.sub("[email]", value))
+        return _masked_text(value)
     if isinstance(value, dict):
         return {masked(key): masked(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -32,6 +33,12 @@ def masked(value: Any) -> Any:
     if isinstance(value, int) and (hidden := masked(str(value))) != str(value):
         return hidden
     return value
+
+
+# A chat's messages come again in the context of each later turn.
+@lru_cache(maxsize=128)
+def _masked_text(text: str) -> str:
+    return _NUMBER.sub(_number, _EMAIL.sub("[email]", text))
 
 
 def personal_details(text: str) -> set[str]:
