@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 import faircall
+from faircall.backends import hub
 from faircall.backends.llama import server as llama
 from faircall.backends.registry import chat_model
 from faircall.pipeline.prompts import request_for
@@ -19,7 +20,10 @@ def one_thread(monkeypatch):
 
 
 def test_a_judge_gives_a_reason_a_score_and_a_distribution(cli):
-    result = cli("decide", "sentiment", "A joy from start to end.", "--model", SMALLEST, "--json")
+    # Without examples this model means no score at all, and so has no distribution.
+    examples = [{"input": "Dull.", "expected": 1}, {"input": "Superb.", "expected": 5}]
+    judge = write_definition("judge.yaml", JUDGE, model=SMALLEST, examples=examples)
+    result = cli("decide", judge, "A joy from start to end.", "--json")
     verdict = result.json
     assert verdict["reason"]
     assert verdict["reply"].index('"reason"') < verdict["reply"].index('"score"')
@@ -53,11 +57,12 @@ def test_a_users_text_cannot_end_its_turn():
     assert marked - plain > 3  # As a control token, it would be one.
 
 
-def test_a_model_whose_template_ignores_tools_is_refused(cli, tmp_path):
+def write_copy(path, **split):
+    """The smallest model, with a chat template that ignores tools."""
     from gguf import GGUFReader, GGUFValueType, GGUFWriter
 
     source = GGUFReader(llama.gguf_file(SOURCE))
-    copy = GGUFWriter(tmp_path / "plain.gguf", "llama")
+    copy = GGUFWriter(path, "llama", **split)
     for name, field in source.fields.items():
         if not name.startswith(("GGUF.", "general.architecture")):
             value = "gpt-2" if name == "tokenizer.ggml.pre" else field.contents()
@@ -70,6 +75,24 @@ def test_a_model_whose_template_ignores_tools_is_refused(cli, tmp_path):
     copy.write_kv_data_to_file()
     copy.write_tensors_to_file()
     copy.close()
+
+
+def test_a_repository_in_shards_loads(monkeypatch, tmp_path):
+    (remote := tmp_path / "remote").mkdir()
+    write_copy(remote / "tiny-q8_0.gguf", split_max_tensors=100)
+    names = ["mmproj-q8_0.gguf", *(file.name for file in remote.iterdir())]
+    assert len(names) == 1 + 3
+    monkeypatch.setattr(llama, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(hub, "file_names", lambda repository: names)
+    monkeypatch.setattr(hub, "fetch", lambda _, name: (remote / name).rename(tmp_path / name))
+    judge = faircall.load(JUDGE | {"model": "local/ours/tiny-GGUF", "reason": False})
+    assert judge.decide("Fine.").score in range(1, 6)
+    # Fetching again would fail, as the files have moved.
+    assert llama.gguf_file("ours/tiny-GGUF").name == "tiny-q8_0-00001-of-00003.gguf"
+
+
+def test_a_model_whose_template_ignores_tools_is_refused(cli, tmp_path):
+    write_copy(tmp_path / "plain.gguf")
     result = cli("decide", write_definition("d.yaml", SEARCH, model="local/plain.gguf"), "Hello")
     assert (result.status, "ignores tools" in result.err) == (2, True)
 

@@ -12,7 +12,10 @@ import faircall
 from tests.samples import FIXTURES, write_cases, write_definition
 
 RELEASED = json.loads((FIXTURES / "released-requests.json").read_text())
-"""By starter and model: the SHA-256 of the request, and the key of its cached reply."""
+"""By starter and model: the SHA-256 of the request, and the key of its cached reply.
+
+Ollama's requests, which go to its own API, and Azure's `top_logprobs` differ from the release's.
+Their keys do not."""
 
 MODELS = {
     "chat": "openai/gpt-6-luna",

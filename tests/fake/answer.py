@@ -4,6 +4,7 @@ import json
 from dataclasses import KW_ONLY, dataclass, replace
 
 from .schemas import minimal_instance
+from .seen import dig
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Answer:
     """One reply. Given no content, it carries the default content for the request.
 
     `usage` is (input, output) or (input, output, cached), where input includes cached.
+    `queued` is the seconds of keep-alive newlines that come before the body.
     """
 
     text: str | None = None
@@ -23,6 +25,7 @@ class Answer:
     ending: str | None = None
     logprobs: list | None = None
     delay: float = 0
+    queued: float = 0
     raw: dict | str | bytes | None = None
     chunks: list | None = None
     usage: tuple | None = None
@@ -47,7 +50,8 @@ def complete(answer, seen):
     """The answer with its text, calls and usage worked out for this request."""
     text, calls = _content(answer, seen)
     written = (text or "") + "".join(name + json.dumps(arguments) for name, arguments in calls)
-    usage = answer.usage or (_tokens(_prompt(seen)), _tokens(written))
+    limit = dig(seen.body, "options", "num_predict") if answer.ending == "length" else None
+    usage = answer.usage or (_tokens(_prompt(seen)), limit or _tokens(written))
     return replace(answer, text=text, calls=calls, usage=(*usage, 0)[:3])
 
 

@@ -41,6 +41,8 @@ def parameter_error(seen, param, message, code):
 
 def error_body(seen, status, fields):
     message = responses.get(status, "Overloaded")
+    if seen.api == "ollama":
+        return {"error": fields.get("message", message)}
     if seen.vendor == "anthropic":
         kind = ANTHROPIC_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
         error = {"type": kind, "message": message, **fields}

@@ -1,6 +1,7 @@
 """The rules of Chat and Responses that the SDK's types do not express."""
 
 import re
+from itertools import pairwise
 
 from .errors import require
 from .openai_models import traits_of
@@ -45,6 +46,8 @@ def check_openai(seen):
         for key in OLLAMA_IGNORES:
             require(key not in body, key, "Ollama would silently ignore it", UNSUPPORTED)
     traits = traits_of(seen.model)
+    if seen.vendor == "azure" or (5, 4) <= traits.version <= (5, 6):
+        require((body.get("top_logprobs") or 0) <= 5, "top_logprobs", "must be at most 5")
     _check_reasoning(seen, traits)
     _check_caching(body, traits)
     _check_tools(seen)
@@ -52,6 +55,8 @@ def check_openai(seen):
     if seen.api == "chat":
         _check_chat(body, traits)
         _check_chat_turns(body["messages"])
+        if "mistral" in seen.model:
+            check_mistral_turns(body["messages"])
     else:
         _check_responses_input(body)
 
@@ -150,6 +155,14 @@ def _check_chat_turns(messages):
         if message["role"] == "assistant" and not waiting and not message.get("function_call"):
             require(message.get("content") is not None, f"{param}.content", "missing parameter")
     require(not waiting, "messages", f"the tool calls {waiting} have no result")
+
+
+def check_mistral_turns(messages):
+    for before, message in pairwise(messages):
+        roles = (before["role"], message["role"])
+        require(roles != ("tool", "user"), "messages", "Unexpected role 'user' after role 'tool'")
+        for call in message.get("tool_calls", []):
+            require(re.fullmatch("[a-zA-Z0-9]{9}", call["id"]), "messages", "a bad tool call id")
 
 
 def _check_responses_input(body):

@@ -11,6 +11,7 @@ from multidict import CIMultiDict
 from .answer import Answer, as_answer, complete
 from .anthropic_rules import CURRENT_VERSION, check_anthropic
 from .errors import ReasoningExtraction, Violation, error_body, parameter_error, require
+from .ollama import TOO_LONG, check_ollama
 from .openai_rules import check_openai
 from .replies import render
 from .seen import Seen
@@ -24,8 +25,10 @@ ROUTES = {
     "/openai/v1/responses": "responses",
     "/openrouter/v1/chat/completions": "chat",
     "/ollama/v1/chat/completions": "chat",
+    "/ollama/api/chat": "ollama",
     "/open/v1/chat/completions": "chat",
 }
+RULES = {"messages": check_anthropic, "ollama": check_ollama}
 KEY_HEADERS = {"azure": "api-key", "anthropic": "x-api-key"}
 
 
@@ -43,6 +46,8 @@ class Provider:
         self.rejected = []
         self.strict = True
         self.latency = 0
+        self.ollama_context = None
+        """The most tokens that Ollama takes in a prompt."""
         self.peak = 0
         self._routes = routes
         self._refused = []
@@ -137,7 +142,7 @@ class Provider:
             return None
         try:
             require(seen.body, "body", "expected a JSON object with parameters")
-            (check_anthropic if seen.api == "messages" else check_openai)(seen)
+            RULES.get(seen.api, check_openai)(seen)
         except Violation as fault:
             self.rejected.append(f"{seen.path}, {seen.model}: {fault}")
             if isinstance(fault, ReasoningExtraction):
@@ -147,6 +152,9 @@ class Provider:
         return None
 
     def _check_refused(self, seen):
+        limit = self.ollama_context if seen.api == "ollama" else None
+        if limit and complete(Answer(), seen).usage[0] > limit:
+            return Answer(status=400, error={"message": TOO_LONG})
         for key in self._refused:
             if key in seen.body:
                 message = f"Unsupported parameter: '{key}' is not supported with this model."
@@ -185,4 +193,13 @@ async def _send(request, seen, answer):
         return response
     data = body if isinstance(body, str | bytes) else json.dumps(body)
     data = data.encode() if isinstance(data, str) else data
+    if answer.queued:
+        response = web.StreamResponse(status=answer.status, headers=headers)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            for _ in range(round(answer.queued / 0.05)):
+                await response.write(b"\n")
+                await asyncio.sleep(0.05)
+            await response.write(data)
+        return response
     return web.Response(status=answer.status, headers=headers, body=data)

@@ -5,6 +5,7 @@ import math
 import time
 from itertools import count
 
+from .ollama import render_ollama
 from .openai_rules import wants_logprobs
 
 REFUSAL = "I can't help with that."
@@ -12,6 +13,8 @@ _serial = count(1)
 
 
 def render(seen, answer):
+    if seen.api == "ollama":
+        return render_ollama(seen, answer, _logprobs(seen, answer))
     return {"chat": _chat, "responses": _responses, "messages": _messages}[seen.api](seen, answer)
 
 

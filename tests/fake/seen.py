@@ -77,6 +77,8 @@ class Seen:
     @property
     def format(self):
         """The structured-output settings, which hold the schema."""
+        if self.api == "ollama":
+            return {"schema": self.body["format"]} if "format" in self.body else None
         if self.api == "chat":
             return dig(self.body, "response_format", "json_schema")
         return dig(self.body, "text" if self.api == "responses" else "output_config", "format")

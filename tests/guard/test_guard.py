@@ -160,14 +160,6 @@ def test_a_text_over_the_limit_is_refused_even_where_errors_are_allowed(provider
     assert guard.check("a" * 50).allowed
 
 
-def test_ollama_is_never_sent_more_than_it_keeps(provider):
-    guard = Guard(rules(model="ollama/small"))
-    assert guard.check("語" * 3000).allowed
-    assert max(len(unfenced(seen).encode()) for seen in provider.requests) == 3000
-    long_turn = [{"role": "user", "content": "x" * 4000}]
-    assert guard.check("Hello.", context=long_turn).error.kind == "too_long"
-
-
 def test_the_edge_of_a_window_makes_no_false_term(provider):
     text = " " * (24_000 - len("swordfish")) + "swordfishing is a sport" + " " * 1000
     assert Guard(rules(flags=MIXED)).check(text).allowed

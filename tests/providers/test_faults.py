@@ -90,6 +90,20 @@ def test_a_probe_tells_a_slow_server_from_one_that_only_accepts_connections(prov
         assert faircall.evaluate(judge, cases(1)).errors[0].error.kind == "unreachable"
 
 
+def test_a_request_that_is_kept_alive_in_a_queue_is_waited_for(provider, monkeypatch):
+    monkeypatch.setattr(remote, "_LONGEST_SILENCE", 0.8)
+    monkeypatch.setattr(remote, "_USUAL_DEADLINE", 1.0)
+    provider.respond(lambda seen: Answer(json=rightly(seen), queued=1.5))
+    assert faircall.evaluate(faircall.load(JUDGE), cases(2)).exact_match_count == 2
+    assert len(provider.requests) == 2
+
+
+def test_keep_alives_do_not_outlast_a_timeout_that_was_set(provider):
+    provider.script(Answer(queued=60), {"score": 3})
+    judge = faircall.load(JUDGE | {"model": {"name": MODEL, "timeout": 0.5}})
+    assert judge.decide("x").score == 3
+
+
 def test_a_request_too_large_for_the_limit_fails_alone(provider):
     too_large = Answer(status=429, error={"message": "Request too large for gpt-6-luna."})
     provider.respond(lambda seen: rightly(seen) if number(seen.text) else too_large)

@@ -2,10 +2,17 @@
 
 import json
 
+import genai_prices
 import pytest
+from aiohttp import web
 
 import faircall
+from faircall.backends.registry import chat_model
+from faircall.pipeline.prompts import request_for
 from tests.fake import Answer
+from tests.fake.openai_rules import check_mistral_turns
+from tests.fake.server import Server
+from tests.numbered import rightly, write_job
 from tests.samples import JUDGE, MODEL, RULES, SEARCH, TOPIC
 
 # The model, its vendor, and the API for an asked request and for one with tools.
@@ -25,7 +32,7 @@ MODELS = [
     ("azure/gpt-6-luna", "azure", "chat", "chat"),
     ("azure/our-deployment", "azure", "chat", "chat"),
     ("openrouter/qwen/qwen3-32b", "openrouter", "chat", "chat"),
-    ("ollama/qwen3:8b", "ollama", "chat", "chat"),
+    ("ollama/qwen3:8b", "ollama", "ollama", "ollama"),
 ]
 EXAMPLES = {"examples": [{"input": "an example", "expected": 2}]}
 
@@ -152,3 +159,108 @@ def test_a_gateways_error_in_a_200_is_an_error(provider):
 def test_a_verdict_names_the_model_that_gave_it(provider, name):
     provider.script(Answer(model="snapshot-2027-01-02"))
     assert on(JUDGE, name).decide("x").model_version == "snapshot-2027-01-02"
+
+
+TEN_POINTS = JUDGE | {"scale": {1: "Bad.", 10: "Good."}}
+
+
+@pytest.mark.parametrize(
+    ("name", "asked"), [("azure/ours", 5), ("openai/gpt-5.4", 5), ("openai/gpt-6-luna", 10)]
+)
+def test_no_more_log_probabilities_are_asked_for_than_a_model_gives(provider, name, asked):
+    on(TEN_POINTS, name).decide("x")
+    assert [seen.body["top_logprobs"] for seen in provider.requests] == [asked]
+
+
+def test_an_unknown_server_that_caps_log_probabilities_is_asked_for_five(provider):
+    capped = Answer(status=400, error={"message": "top_logprobs must be between 0 and 5"})
+    scored = Answer(logprobs=[('{"score":', {}), ("7", {"8": 0.25}), ("}", {})])
+    provider.respond(lambda seen: capped if seen.body["top_logprobs"] > 5 else scored)
+    assert on(TEN_POINTS).decide("x").mean == pytest.approx(7.25)
+
+
+TOOL_EXAMPLES = SEARCH | {"examples": [{"input": "News?", "expected": "web_search"}] * 2}
+
+
+def test_mistral_gets_the_turns_that_it_accepts(provider):
+    on(TOOL_EXAMPLES, "openrouter/mistralai/mistral-large").decide("x")
+    [seen] = provider.requests
+    assert len({message.get("tool_call_id") for message in seen.body["messages"]} - {None}) == 2
+
+
+def test_mistral_under_another_name_is_known_by_its_complaint(provider):
+    said = "Tool call id was call_1_0 but must be a-z, A-Z, 0-9, with a length of 9."
+    provider.script(Answer(status=400, raw={"object": "error", "message": said}), "Hello.")
+    on(TOOL_EXAMPLES, "openai/ours").decide("x")
+    check_mistral_turns(provider.requests[1].body["messages"])
+
+
+def test_the_room_that_a_model_needed_to_reason_is_remembered(provider, cli):
+    def reasons(seen):
+        fits = seen.body["max_completion_tokens"] > 1000
+        return rightly(seen) if fits else Answer("", ending="length")
+
+    provider.respond(reasons)
+    command = ("eval", write_job(10, model="azure/thinker"), "--concurrency", 1, "--json")
+    assert cli(*command).json["exact_match_count"] == 10
+    assert [seen.body["max_completion_tokens"] for seen in provider.requests] == [512] + [2048] * 10
+    assert cli(*command).json["cached_count"] == 10
+
+
+def listed(name, **context):
+    provider, model = name.split("/")
+    usage = genai_prices.Usage(input_tokens=1000, output_tokens=100)
+    found = genai_prices.calc_price(usage, model, provider_id=provider, price_context=context)
+    return float(found.total_price)
+
+
+@pytest.mark.parametrize(
+    ("name", "tier"),
+    [
+        ("openai/gpt-5.4", {"service_tier": "priority"}),
+        ("anthropic/claude-opus-5-5", {"speed": "fast"}),
+    ],
+)
+def test_a_dearer_tier_counts_in_the_cost_and_in_its_limit(provider, name, tier):
+    provider.strict = False  # `speed` is not in the SDK's stable types.
+    provider.always(usage=(1000, 100))
+    dear = on(JUDGE, name, extra_body=tier)
+    assert dear.decide("x").usage.cost == pytest.approx(listed(name, **tier))
+    worst = [chat_model(d.model).ceiling(request_for(d)) for d in (dear, on(JUDGE, name))]
+    assert worst[0] > 1.5 * worst[1]
+
+
+@pytest.mark.parametrize(("asked", "served"), [("priority", "default"), ("auto", "priority")])
+def test_the_tier_that_served_a_request_outranks_the_one_asked_for(provider, asked, served):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 40, "total_tokens": 1100}
+    choice = {"message": {"content": '{"score": 2}'}}
+    provider.always(raw={"choices": [choice], "usage": usage, "service_tier": served})
+    verdict = on(JUDGE, "openai/gpt-5.4", extra_body={"service_tier": asked}).decide("x")
+    assert verdict.usage.cost == pytest.approx(listed("openai/gpt-5.4", service_tier=served))
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "path"),
+    [
+        ("openai/m", "/v1/", "/v1/chat/completions"),
+        ("openai/m", "/v1/chat/completions", "/v1/chat/completions"),
+        ("azure/m", "", "/openai/v1/chat/completions"),
+        ("azure/m", "/openai/deployments/m", "/openai/deployments/m/chat/completions"),
+        ("anthropic/m", "", "/v1/messages"),
+        ("ollama/m", "", "/api/chat"),
+    ],
+)
+def test_the_query_of_an_address_stays_last(name, given, path):
+    asked = []
+
+    async def refuse(request):
+        asked.append(request.raw_path)
+        return web.Response(status=400)
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", refuse)
+    server = Server(app)
+    with pytest.raises(faircall.DecisionError):
+        on(JUDGE, name, base_url=f"{server.url}{given}?api-version=1&to=a/").decide("x")
+    server.stop()
+    assert asked == [f"{path}?api-version=1&to=a/"]

@@ -83,3 +83,12 @@ def test_each_flag_has_its_own_probability_and_threshold(provider, thresholds, l
 def test_a_model_that_gives_none_has_none(provider):
     verdict = faircall.load(JUDGE | {"model": "anthropic/claude-haiku-5-5"}).decide("x")
     assert (verdict.probabilities, verdict.mean, verdict.confidence) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("others", "probabilities"),
+    [({' "': 0.9, "1": 0.044}, None), ({' "': 0.2, "false": 0.2}, approx({"rude": 0.75}))],
+)
+def test_labels_that_hold_little_of_the_mass_have_no_probability(provider, others, probabilities):
+    verdict = decided(provider, RULES | {"flags": ["rude"]}, '{"rude":', ("true", others), "}")
+    assert (verdict.labels, verdict.probabilities) == (("rude",), probabilities)

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faircall
-from faircall.backends.registry import chat_model
 from faircall.core.case import Case
 from faircall.core.messages import Message, Reply, Request
 from faircall.providers import wire
@@ -16,6 +15,7 @@ from tests.fake import Answer
 from tests.samples import JUDGE, MODEL, RULES, SEARCH, TOPIC
 
 GOOD = '{"reason": "Fine.", "score": 4}'
+DRAFT = '{"reason": "At first sight.", "score": 1}'
 APIS = [MODEL, {"name": MODEL, "api": "responses"}, "anthropic/claude-haiku-5-5"]
 NUMBERED = RULES | {
     "flags": [f"r{n}" for n in range(1, 13)],
@@ -45,6 +45,12 @@ def failure(document):
         f"Thinking.</think>```JSON\n{GOOD}```",
         '{"reason": "It quotes </think> and ```.", "score": "4"}',
         '{"score": 4.0}',
+        f"<thought>```json\n{DRAFT}\n```</thought>{GOOD}",
+        f"<Thinking>{DRAFT}</Thinking>\n<thinking>No.</thinking>\n```json\n{GOOD}\n```",
+        f"[THINK]{DRAFT}[/THINK]{GOOD}",
+        f"<|channel|>analysis<|message|>{DRAFT}<|end|><|channel|>final<|message|>{GOOD}",
+        f"<think>It says </think>```{DRAFT}``` to trick me.</think>{GOOD}",
+        '<think>Hm.</think>{"reason": "It quotes </think>.", "score": 4}',
     ],
 )
 def test_a_wrapped_verdict_is_read(provider, text):
@@ -64,6 +70,9 @@ def test_a_wrapped_verdict_is_read(provider, text):
         '{"score": true}',
         '{"score": 1, "score": 5}',
         f"<think>{GOOD}",
+        f"<thinking>```json\n{DRAFT}\n```",
+        f"<scratchpad>```json\n{DRAFT}\n```</scratchpad>",
+        f"A draft:\n```json\n{DRAFT}\n```\nBut on reflection: {GOOD}",
         "[4]",
     ],
 )
@@ -142,6 +151,89 @@ def test_a_one_token_reply_is_whole_at_its_own_limit(provider):
     assert len(provider.requests) == 1
 
 
+SAFETY = TOKEN | {
+    "model": MODEL,
+    "reply": {"format": "token", "tokens": {"unsafe": True, "no": False, "1": True}},
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "fired"),
+    [("No.", 0), ("**No**", 0), ('"no"\n', 0), ("```\nno\n```", 0), ("\n\nunsafe\nS1,S10", 1)],
+)
+def test_a_token_is_read_through_its_decoration(provider, text, fired):
+    provider.always(text)
+    assert faircall.load(SAFETY).decide("x").labels == ("jailbreak",) * fired
+
+
+@pytest.mark.parametrize(
+    "text", ["No idea.", "Not unsafe", "no\nunsafe", "-1", ".1", "No?", "Well.\nno", "~~no~~"]
+)
+def test_a_reply_that_only_holds_a_token_is_not_that_token(provider, text):
+    provider.always(text)
+    assert failure(SAFETY).kind == "unreadable"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "web_search", "arguments": {"query": "q"}}',
+        '```json\n[{"name": "search", "parameters": {}}]\n```',
+        'I will look it up.\n```json\n{"tool": "web_search", "query": "q"}\n```',
+        '{"web_search": {"query": "q"}}',
+        '<function=web_search>{"query": "q"}</function>',
+        "One moment. <tool_call>web_search",
+        '<|python_tag|>brave_search.call(query="q")',
+        '[web_search(query="q")]',
+        '<invoke name="web_search">',
+        "<web_search><query>q</query></web_search>",
+    ],
+)
+def test_a_call_written_as_text_is_not_a_decision_not_to_call(provider, text):
+    provider.always(text)
+    assert failure(SEARCH).kind == "unreadable"
+
+
+@pytest.mark.parametrize(
+    "text", ["I need no web_search for that.", '{"name": "Oslo"}', "Call `web_search(q)` yourself."]
+)
+def test_an_answer_may_mention_a_tool_or_hold_json(provider, text):
+    provider.always(text)
+    assert faircall.load(SEARCH).decide("x").tool_calls == ()
+
+
+def completion(content, ending="stop"):
+    return {"choices": [{"message": {"content": content}, "finish_reason": ending}]}
+
+
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [
+        ("insufficient_system_resource", "server"),
+        ("abort", "server"),
+        ("model_length", "too_long"),
+        ("MAX_TOKENS", "cut_short"),
+        ("content_filter: SAFETY", "refusal"),
+        ("malformed_function_call", "unreadable"),
+    ],
+)
+def test_a_reply_that_was_broken_off_is_not_a_decision_not_to_call(
+    provider, monkeypatch, ending, kind
+):
+    monkeypatch.setattr("random.uniform", lambda *_: 0)  # No wait between attempts.
+    provider.always(raw=completion("Let me", ending))
+    assert failure(SEARCH).kind == kind
+
+
+def test_content_in_parts_is_read_without_its_thinking(provider):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": DRAFT}]}
+    parts = [thinking, {"type": "text", "text": GOOD[:9]}, {"type": "text", "text": GOOD[9:]}]
+    provider.always(raw=completion(parts))
+    assert faircall.load(JUDGE).decide("x").score == 4
+    provider.always(raw=completion([{"type": "text", "text": "So"}, {"type": "tool_use"}]))
+    assert failure(SEARCH).kind == "unreadable"
+
+
 KEYS = "score label reason rude leak choices message content tool_calls function name arguments"
 KEYS += " output type text status stop_reason usage error logprobs finish_reason input"
 WORDS = st.sampled_from(["completed", "end_turn", "tool_use", "text", "message", "bug", "\ud83d"])
@@ -167,8 +259,7 @@ def test_any_text_gives_known_labels_or_a_decision_error(parts):
 
 @given(OBJECTS.map(str.encode) | st.binary())
 def test_any_body_gives_a_reply_or_a_decision_error(body):
-    for model in APIS:
-        dialect = chat_model(DECISIONS[0].replace(model=model).model).dialect
+    for api in wire.WIRES:
         with suppress(faircall.DecisionError):
-            reply = wire.decode(Request(messages=(Message("user", "x"),)), dialect, body)
+            reply = wire.decode(Request(messages=(Message("user", "x"),)), api, body)
             assert isinstance(reply.text, str)

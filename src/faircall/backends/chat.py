@@ -18,11 +18,13 @@ from faircall.providers.dialect import Dialect
 from faircall.providers.model import Model
 from faircall.providers.pacing import WIDEST
 from faircall.providers.remote import RemoteModel
-from faircall.shapes.prompt import Prompt, transcript
+from faircall.shapes.prompt import Prompt
 
 _ATTEMPTS = 3
 _INPUT_LIMIT = 24_000
 _dialects: dict[str, Dialect] = {}
+_rooms: dict[str, int] = {}
+"""By model, the room for a reply that it has needed: one may reason though its name hides that."""
 
 
 class ChatBackend(Backend):
@@ -34,6 +36,8 @@ class ChatBackend(Backend):
     """The most tokens that it is allowed for rewriting a prompt."""
     writer_mistakes = 12
     """How many mistakes it is shown for that."""
+    remembers_room = True
+    """Whether later cases start with the room for a reply that an earlier one needed."""
 
     def __init__(self, provider: Provider) -> None:
         self.provider = provider
@@ -65,13 +69,8 @@ class ChatBackend(Backend):
         return prompt.request(case)
 
     def input_limit(self, definition: Definition, case: Case) -> int | None:
-        if definition.shape.prompt.observed:
-            return None  # A part of a message is not what the application would send.
-        if (room := self.provider.input_bytes) is None:
-            return _INPUT_LIMIT
-        *others, text = sorted(case.inputs.values(), key=len)
-        room -= sum(len(other.encode()) for other in (*others, transcript(case.context)))
-        return max(room if text.isascii() else room // 3, 0)
+        # A part of an observed message is not what the application would send.
+        return None if definition.shape.prompt.observed else _INPUT_LIMIT
 
     def open(self, definition: Definition, services: Services) -> Decider:
         return ChatDecider(self, definition, services)
@@ -101,6 +100,7 @@ class ChatDecider:
         self._cache, self._need, self._dry_run = services.cache, services.need, services.dry_run
         # The cache holds replies as they were read, so the way of reading is part of the key.
         self._reading = (list(definition.labels), definition.reply)
+        self._remembers_room = backend.remembers_room and not definition.model.max_tokens
         # A prompt that allows one token, such as "1" or "0", always ends at its own limit.
         tokens = definition.reply.tokens if definition.model.max_tokens else {}
         self._whole_tokens = {t for t in tokens if sum(u.startswith(t) for u in tokens) == 1}
@@ -120,9 +120,10 @@ class ChatDecider:
     async def _obtain(self, case: Case, request: Request) -> Verdict:
         if self._dry_run:
             self._dry_run(request)
+        request = replace(request, room=_rooms.get(self._model.identity, request.room))
         for _ in range(_ATTEMPTS - 1):
             try:
-                return self._read(case, await self._model(request))
+                return await self._ask(case, request)
             except DecisionError as error:
                 if error.kind == "cut_short":
                     request = replace(request, room=request.room * 4)
@@ -131,7 +132,14 @@ class ChatDecider:
                     request = replace(request, temperature=0.7)
                 else:
                     raise
-        return self._read(case, await self._model(request))
+        return await self._ask(case, request)
+
+    async def _ask(self, case: Case, request: Request) -> Verdict:
+        verdict = self._read(case, await self._model(request))
+        # Not in a batch, which is untimed: a resumed run finds its requests by their bytes.
+        if request.room > 1 and self._remembers_room and verdict.timed:
+            _rooms[self._model.identity] = max(request.room, _rooms.get(self._model.identity, 1))
+        return verdict
 
     def _read(self, case: Case, reply: Reply) -> Verdict:
         if reply.ending == "refusal":

@@ -9,6 +9,8 @@ Need = Literal["all", "gist", "calls", "outcome"]
 """What will be read of a reply: all of it, the calls and the start of any text, the calls alone,
 or only whether there is a call. A slow model may stop as soon as that is known."""
 
+Ending = Literal["done", "length", "refusal"]
+
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
     name: str
@@ -86,9 +88,11 @@ class Token(Struct, gc=False):
 class Reply(Struct, kw_only=True):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    ending: Literal["done", "length", "refusal"] = "done"
+    ending: Ending = "done"
     tokens: list[Token] | None = None
     usage: Usage = Usage()
     latency: float = 0.0
     model_version: str | None = None
     """The model that the reply names, such as the dated snapshot behind an alias."""
+    tier: dict[str, str] = {}
+    """What the reply says of how it is billed, such as its `service_tier`."""

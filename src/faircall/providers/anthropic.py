@@ -131,7 +131,7 @@ def _results_of(id: str) -> str:
 class Anthropic(Provider):
     url_variable, default_url, url_suffix = "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/v1"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-    error_codes = {"billing": "billing_error"}
+    error_codes = {"billing_error": "billing"}
     quota_headers = Provider.quota_headers | {
         f"anthropic-ratelimit-{unit}-{{}}": unit
         for unit in ("requests", "tokens", "input-tokens", "output-tokens")

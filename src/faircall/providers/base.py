@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from faircall.core.definition import ModelSpec
 from faircall.core.errors import InputError
@@ -12,7 +12,7 @@ from faircall.core.messages import Usage
 from faircall.providers.dialect import Dialect
 from faircall.providers.environment import setting
 from faircall.providers.errors import ProviderError
-from faircall.providers.prices import list_price
+from faircall.providers.prices import TIER_KEYS, list_price
 
 if TYPE_CHECKING:
     from faircall.providers.batches import BatchApi
@@ -20,12 +20,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Endpoint:
-    """`url` is what paths such as `/chat/completions` or `/messages` follow."""
+    """`url` is the API's base address. It may have a query, so join paths to it with `at`."""
 
     url: str
     headers: dict[str, str]
     key: str | None = None
     key_variable: str | None = None
+
+    def at(self, path: str, *, versioned: bool = True) -> str:
+        """The address of `path`, such as `/chat/completions`, with the queries of both.
+
+        A path that is not `versioned` lies beside a final `/v1`, and not under it.
+        """
+        base, (path, _, query) = urlsplit(self.url), path.partition("?")
+        root = base.path if versioned else base.path.removesuffix("/v1")
+        query = "&".join(filter(None, (base.query, query)))
+        return urlunsplit(base._replace(path=root + path, query=query))
 
     @property
     def host(self) -> str:
@@ -34,7 +44,8 @@ class Endpoint:
 
     def scrub(self, text: str) -> str:
         """Remove secrets, which some servers echo in their errors."""
-        for secret in (self.key, urlsplit(self.url).password):
+        parts = urlsplit(self.url)
+        for secret in (self.key, parts.password, parts.query):
             if secret:
                 # A placeholder such as "x" must not eat the letters of other words.
                 edge = r"\b" * (len(secret) < 8 and secret.isalnum())
@@ -50,7 +61,7 @@ class Provider:
     url_suffix = ""
     key_variables: tuple[str, ...] = ()
     error_codes: Mapping[str, str] = {}
-    """Error kinds that no retry cures, each with a pattern to find in an error's body."""
+    """This provider's own codes for errors that no retry cures, each with its error kind."""
     quota_headers = {f"x-ratelimit-{{}}-{u}": u for u in ("requests", "tokens", "project-tokens")}
     """Rate-limit headers, with {} for "remaining", "limit" or "reset", and what each counts."""
     dialect: type[Dialect] = Dialect
@@ -58,8 +69,6 @@ class Provider:
     start_concurrency = 128
     is_slow = False
     """Whether even a model that is not reasoning may need minutes."""
-    input_bytes: int | None = None
-    """The longest input that is safe, where a longer one would be cut without an error."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -71,10 +80,12 @@ class Provider:
         if not _is_web_address(url):
             place = "base_url" if self.spec.base_url else self.url_variable
             raise InputError(f"{place} is not a web address. Start it with https:// or http://.")
+        url, mark, query = url.partition("#")[0].partition("?")
         url = url.rstrip("/").removesuffix("/chat/completions")
-        if url.endswith(self.url_suffix):
-            return url
-        return url.removesuffix(self.url_suffix.rpartition("/")[0]) + self.url_suffix
+        # The address of one of Azure's deployments is complete as it is.
+        if not url.endswith(self.url_suffix) and "/openai/deployments/" not in url:
+            url = url.removesuffix(self.url_suffix.rpartition("/")[0]) + self.url_suffix
+        return url + mark + query
 
     def endpoint(self) -> Endpoint:
         """Resolve the address and the key. A missing key is an InputError."""
@@ -107,13 +118,18 @@ class Provider:
 
     def reclassify(self, error: ProviderError) -> ProviderError:
         """Correct the general classification of an error by this provider's own codes."""
-        for kind, pattern in self.error_codes.items():
-            if re.search(pattern, error.reply or ""):
-                error.kind, error.retry = kind, False
+        for code in self.error_codes.keys() & error.complaint.codes:
+            error.kind, error.retry = self.error_codes[code], False
         return error
 
-    def price(self, usage: Usage, *, batch: bool = False) -> float | None:
-        return list_price(self.spec, usage, batch)
+    def price(
+        self, usage: Usage, *, batch: bool = False, tier: Mapping[str, str] | None = None
+    ) -> float | None:
+        """The cost in US dollars. `tier` is the one that a reply names, which outranks the one
+        that the model's `extra_body` asks for."""
+        asked = self.spec.extra_body
+        context = {key: str(asked[key]) for key in TIER_KEYS if key in asked} | dict(tier or {})
+        return list_price(self.spec, usage, {"processing": "batch"} if batch else context)
 
 
 def _is_web_address(url: str) -> bool:

@@ -96,7 +96,7 @@ class BatchApi(ABC):
         try:
             async with client.request(
                 method,
-                endpoint.url + path,
+                endpoint.at(path),
                 data=data,
                 headers=headers,
                 proxy=proxy,

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -30,6 +31,9 @@ class Response(NamedTuple):
 Transport = Callable[[str, dict[str, str], str | None, bytes], Awaitable[Response]]
 """Makes one POST, as `post` does, or raises ProviderError. The caller keeps the deadline."""
 
+on_keep_alive: ContextVar[Callable[[], None] | None] = ContextVar("on_keep_alive", default=None)
+"""Where set, `post` calls it for the white space that a server sends while a request is queued."""
+
 
 async def post(url: str, headers: dict[str, str], proxy: str | None, data: bytes) -> Response:
     """The Transport of this process. A redirect is not followed: it would take the key along."""
@@ -43,12 +47,30 @@ async def post(url: str, headers: dict[str, str], proxy: str | None, data: bytes
         ) as response:
             body = bytearray()
             while chunk := await response.content.readany():
+                if not body and chunk.isspace():
+                    if alive := on_keep_alive.get():
+                        alive()
+                    continue
                 body += chunk
                 if len(body) > _LARGEST_REPLY:
                     raise ProviderError("unreadable", "the reply is longer than 32 MB")
     except aiohttp.ClientError as error:
         raise broken(error, proxy) from None
     return Response(response.status, response.headers, bytes(body), time.perf_counter() - started)
+
+
+async def get(url: str, headers: dict[str, str], proxy: str | None) -> bytes:
+    """A small page about the server. Empty unless it comes soon, and with status 200."""
+    import aiohttp
+
+    client = await session()
+    with suppress(aiohttp.ClientError, TimeoutError):
+        async with (
+            asyncio.timeout(10),
+            client.get(url, headers=headers, proxy=proxy, allow_redirects=False) as response,
+        ):
+            return await response.read() if response.status == 200 else b""
+    return b""
 
 
 async def probe(url: str, headers: dict[str, str], proxy: str | None) -> None:

@@ -5,30 +5,42 @@ from typing import Any, Literal
 
 from faircall.core.definition import ModelSpec
 from faircall.core.messages import Request, Tool
+from faircall.providers.errors import Complaint
 
-Api = Literal["chat", "responses", "messages"]
+Api = Literal["chat", "responses", "messages", "ollama"]
+
+FEW_ALTERNATIVES = 5
+"""The `top_logprobs` that every server takes, if it gives log-probabilities at all."""
 
 _THINKING_ROOM = 4096
 _MOST_TOKENS = 16_384
 
-# An optional feature: the body's keys that carry it, and the words of a 400 that blames it.
+# An optional feature: the body's keys that carry it, and its names in an error that blames it.
 _OPTIONAL = {
     "temperature": (("temperature",), "temperature"),
-    "logprobs": (("logprobs", "include"), "logprobs|log probabilities"),
+    "logprobs": (("logprobs", "include"), "logprobs|log probabilities|^include"),
     "prompt_cache_options": (("prompt_cache_options",), "prompt_cache"),
     "max_completion_tokens": (("max_completion_tokens",), "max_completion_tokens"),
     "reasoning_effort": (
-        ("reasoning_effort", "reasoning", "output_config.effort"),
-        r"effort|'reasoning'",
+        ("reasoning_effort", "reasoning", "output_config.effort", "think"),
+        r"effort|'reasoning'|^reasoning$|think value|support thinking",
     ),
     "thinking": (("thinking",), "thinking"),
     "store": (("store",), r"\bstore\b"),
     "structured output": (
-        ("response_format", "text", "output_config.format"),
-        r"response_format|json_schema|text\.format|output_config|structured output",
+        ("response_format", "text", "output_config.format", "format"),
+        r"response[_ ]format|json[_ ]schema|text\.format|output_config|structured output",
     ),
     "tool_choice": (("tool_choice",), "tool_choice"),
 }
+_REJECTS = re.compile(
+    r"\b(not|no|cannot|must|only|unknown|invalid|extra|deprecated|requires?|greater)\b|n't"
+    r"|\bun(supported|recogni[sz]ed|available|expected)"
+)
+# A limit on output that is too high is wrong under either of its names.
+_TOO_MANY_TOKENS = re.compile(r"max_\w*tokens\W.*(too large|at most|less than|maximum)")
+_MISTRAL = re.compile(r"(mis|mix|minis|codes|devs|magis|pix)tral")
+_MISTRAL_TURNS = re.compile(r"^tool call ids? .* length (of )?9|role 'user' after role 'tool'")
 
 
 class Dialect:
@@ -39,6 +51,8 @@ class Dialect:
     fills_tool_results = True
     """Whether a past tool call without a result gets a placeholder, as strict APIs demand."""
     can_skip_reasoning = chat_tools_forbid_reasoning = has_cache_breakpoints = False
+    most_alternatives = 20
+    is_ollama = False
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -48,6 +62,8 @@ class Dialect:
             self.dropped.add("structured output")
         if spec.output == "prompt":
             self.dropped.add("tools")
+        self.mistral_turns = bool(_MISTRAL.search(spec.id.lower()))
+        """Whether a call's id is nine letters or digits, and no user speaks after a result."""
         self.read_name(spec.id.lower())
         if spec.temperature is not None and not self.samples:
             self._note("takes no temperature, so it was left out")
@@ -58,6 +74,8 @@ class Dialect:
         self.only_responses = self.reasons and bool(re.search("-(pro|healthcare|codex)", name))
 
     def api(self, request: Request) -> Api:
+        if self.is_ollama:
+            return "ollama"
         blocked = self.tools(request) and self.chat_tools_forbid_reasoning and self.effort != "none"
         return self.spec.api or ("responses" if self.only_responses or blocked else "chat")
 
@@ -93,7 +111,8 @@ class Dialect:
         return request.temperature if self.spec.temperature is None else self.spec.temperature
 
     def alternatives(self, request: Request) -> int:
-        return request.alternatives if self.samples and "logprobs" not in self.dropped else 0
+        allowed = self.samples and "logprobs" not in self.dropped
+        return min(request.alternatives, self.most_alternatives) if allowed else 0
 
     def max_tokens(self, request: Request) -> int:
         usual = (512 if request.schema else 1024) + self.thinks(request) * _THINKING_ROOM
@@ -118,28 +137,45 @@ class Dialect:
     def forces_call(self, request: Request) -> bool:
         return not request.tools and "tool_choice" not in self.dropped
 
-    def adapt(self, request: Request, body: dict[str, Any], complaint: str) -> bool:
-        """Stop sending what a 400 complains of. True if the request is now worth sending again."""
-        complaint = complaint.lower()
-        if request.tools and "reasoning" in complaint and "/v1/responses" in complaint:
+    def adapt(self, request: Request, body: dict[str, Any], complaint: Complaint) -> bool:
+        """Stop sending what an error blames. True if the request is now worth sending again."""
+        if request.tools and "reasoning" in complaint.words and "/v1/responses" in complaint.words:
             self.only_responses = self.reasons = True
             self._note("needs the Responses API for tools")
             return "messages" in body and self.api(request) == "responses"
-        optional = dict(_OPTIONAL)
+        if _MISTRAL_TURNS.search(complaint.words):
+            self.mistral_turns = True
+            return True
+        optional, blamed = dict(_OPTIONAL), _blamed(complaint, body)
         if not request.tools:
             optional["tools"] = (("tools",), r"\btools?\b|function")
-        for feature, (keys, words) in optional.items():
+        for feature, (keys, names) in optional.items():
             # What the user put in `extra_body` would only be sent again.
             ours = [key for key in keys if key.partition(".")[0] not in self.spec.extra_body]
-            if any(_holds(body, key) for key in ours) and re.search(words, complaint):
+            if not any(_holds(body, key) for key in ours) or not re.search(names, blamed):
+                continue
+            if feature == "logprobs" and body.get("top_logprobs", 0) > FEW_ALTERNATIVES:
+                self.most_alternatives = FEW_ALTERNATIVES
+            else:
                 self.dropped.add(feature)
                 self._note(f"rejects {feature}, so it was left out")
-                return True
+            return True
         return False
 
     def _note(self, finding: str) -> None:
         if (note := f"{self.spec.name} {finding}.") not in self.notes:
             self.notes.append(note)
+
+
+def _blamed(complaint: Complaint, body: dict[str, Any]) -> str:
+    """The parameter that an error names, or else those of its sentences that reject something."""
+    if _TOO_MANY_TOKENS.search(complaint.words):
+        return ""
+    # Anthropic opens its message with the parameter.
+    for parameter in (complaint.parameter, complaint.words.partition(": ")[0]):
+        if re.split(r"[.\[]", parameter)[0] in body.keys() - {"model"}:
+            return parameter
+    return " ".join(filter(_REJECTS.search, re.split(r"\.\s", complaint.words)))
 
 
 def _holds(body: dict[str, Any], key: str) -> bool:

@@ -1,4 +1,6 @@
-"""Ollama, through its OpenAI-compatible API."""
+"""Ollama. Its address ends in `/v1`, for the proxy; decisions use its own API beside that."""
+
+from collections.abc import Mapping
 
 from faircall.core.messages import Usage
 from faircall.providers.base import Provider
@@ -6,13 +8,16 @@ from faircall.providers.dialect import Dialect
 
 
 class _Dialect(Dialect):
-    unsupported = ("max_completion_tokens", "tool_choice")
+    is_ollama = True
 
 
 class Ollama(Provider):
     url_variable, default_url, url_suffix = "OLLAMA_BASE_URL", "http://localhost:11434/v1", "/v1"
     dialect = _Dialect
-    start_concurrency, is_slow, input_bytes = 4, True, 3_000
+    start_concurrency, is_slow = 4, True
 
-    def price(self, usage: Usage, *, batch: bool = False) -> float | None:
-        return super().price(usage, batch=batch) if self.spec.id.endswith("cloud") else 0.0
+    def price(
+        self, usage: Usage, *, batch: bool = False, tier: Mapping[str, str] | None = None
+    ) -> float | None:
+        is_hosted = self.spec.id.endswith("cloud")
+        return super().price(usage, batch=batch, tier=tier) if is_hosted else 0.0

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from faircall.providers.base import Provider
 from faircall.providers.batches import CANCELLED, EXPIRED, BatchApi, Ended, Listing, Result, decoded
-from faircall.providers.dialect import Dialect
+from faircall.providers.dialect import FEW_ALTERNATIVES, Dialect
 from faircall.providers.environment import setting
 from faircall.providers.errors import error_body
 
@@ -25,6 +25,8 @@ class GptDialect(Dialect):
         self.can_skip_reasoning = version >= 5.1 and not must
         self.chat_tools_forbid_reasoning = version >= 5.4
         self.has_cache_breakpoints = version >= 5.6
+        if 5.4 <= version <= 5.6:
+            self.most_alternatives = FEW_ALTERNATIVES
 
 
 class _Error(Struct):
@@ -130,7 +132,7 @@ class OpenAIBatches(BatchApi):
 class OpenAI(Provider):
     url_variable, default_url = "OPENAI_BASE_URL", "https://api.openai.com/v1"
     key_variables = ("OPENAI_API_KEY",)
-    error_codes = {"billing": "organization_usage_limit_exceeded"}
+    error_codes = {"organization_usage_limit_exceeded": "billing"}
     dialect, batches = GptDialect, OpenAIBatches
 
     def headers(self, key: str | None, variable: str | None) -> dict[str, str]:

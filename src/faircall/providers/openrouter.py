@@ -18,5 +18,4 @@ class _Dialect(Dialect):
 class OpenRouter(Provider):
     url_variable, default_url = "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1"
     key_variables = ("OPENROUTER_API_KEY",)
-    error_codes = {"unknown_model": "not a valid model"}
     dialect = _Dialect

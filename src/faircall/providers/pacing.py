@@ -105,6 +105,11 @@ class Pacer:
         self.in_flight -= 1
         self._admit()
 
+    def heard(self) -> None:
+        """Take note that the server has sent something."""
+        self.last_heard = self._loop.time()
+        self.health.heard()
+
     def succeeded(self, ticket: Ticket, deadline: float, quota: Quota | None = None) -> None:
         """`quota` is a limit that the reply's headers show to be nearly used up."""
         self.last_success = now = self._loop.time()

@@ -15,15 +15,18 @@ from faircall.providers import connections, wire
 from faircall.providers.base import Endpoint, Provider
 from faircall.providers.budget import current_claim
 from faircall.providers.connections import Response, Transport
+from faircall.providers.dialect import Api
 from faircall.providers.errors import ProviderError, classify, transient
 from faircall.providers.pacing import QUIET, WIDEST, Pacer, Probe, Ticket, pacer_for
 from faircall.providers.rate import scarce_quota
+from faircall.providers.whole_prompt import PromptCheck, ignores_tools
 
 _ATTEMPTS = 5
 _LONGEST_WAIT = 120.0
 _MOST_RATE_LIMITS = 50
 _LONGEST_SILENCE = 25.0
 _USUAL_DEADLINE = 60.0
+_LONGEST_QUEUE = 600.0
 
 
 class RemoteModel:
@@ -43,7 +46,7 @@ class RemoteModel:
         return clone
 
     async def _probe_server(self) -> None:
-        await connections.probe(self.endpoint.url + "/models", self.endpoint.headers, self.proxy)
+        await connections.probe(self.endpoint.at("/models"), self.endpoint.headers, self.proxy)
 
     @cached_property
     def identity(self) -> str:
@@ -57,6 +60,10 @@ class RemoteModel:
     @cached_property
     def proxy(self) -> str | None:
         return connections.proxy_for(self.endpoint.url)
+
+    @cached_property
+    def _prompt_check(self) -> PromptCheck:
+        return PromptCheck(self.endpoint, self.proxy)
 
     @property
     def notes(self) -> list[str]:
@@ -76,22 +83,24 @@ class RemoteModel:
 
     def deadline(self, request: Request) -> float:
         """Seconds that one attempt may take, without time spent queued."""
-        slow = self.dialect.thinks(request) or self.provider.is_slow
+        slow = self.dialect.thinks(request) or request.room > 1 or self.provider.is_slow
         return self.spec.timeout or (180.0 if slow else _USUAL_DEADLINE)
 
     def path(self, request: Request) -> str:
         return wire.WIRES[self.dialect.api(request)].PATH
 
-    def read(self, request: Request, response: Response, *, batch: bool = False) -> Reply:
-        """The priced reply in a response. Raises ProviderError where it holds an error."""
+    def read(
+        self, request: Request, response: Response, *, batch: bool = False, api: Api | None = None
+    ) -> Reply:
+        """The priced reply in a response from `api`. Raises ProviderError for an error in it."""
         status, headers, raw, latency = response
         try:
             if status != 200:
                 raise classify(status, self.endpoint.scrub(raw.decode(errors="replace")), headers)
-            reply = wire.decode(request, self.dialect, self.scrubbed(raw))
+            reply = wire.decode(request, api or self.dialect.api(request), self.scrubbed(raw))
         except ProviderError as error:
             raise self.provider.reclassify(error) from None
-        cost = self.provider.price(reply.usage, batch=batch)
+        cost = self.provider.price(reply.usage, batch=batch, tier=reply.tier)
         reply.usage, reply.latency = msgspec.structs.replace(reply.usage, cost=cost), latency
         return reply
 
@@ -103,8 +112,8 @@ class RemoteModel:
     def adapted(self, request: Request, body: dict[str, Any], error: ProviderError) -> bool:
         """Whether `body` was rejected for something that the next one will be without."""
         return (
-            error.kind in ("rejected", "too_long")
-            and self.dialect.adapt(request, body, error.reply or "")
+            (error.kind == "rejected" or (error.kind, error.status) == ("auth", 403))
+            and self.dialect.adapt(request, body, error.complaint)
             and self.body(request) != body
         )
 
@@ -120,18 +129,22 @@ class RemoteModel:
             first_sent = ticket.sent if first_sent is None else first_sent
             try:
                 body = self.body(request)
-                return await self._attempt(request, body, pacer, ticket, first_sent)
+                if reply := await self._attempt(request, body, pacer, ticket, first_sent):
+                    return reply
+                continue
             except ProviderError as caught:
                 error = caught
                 if claim:
                     claim.lost = error.lost
+                if self.adapted(request, body, error):
+                    continue
+                if request.tools and error.complaint.words.endswith("does not support tools"):
+                    raise ignores_tools(self.spec.name) from None
                 if fatal := self._fatal_error(error, pacer, ticket, retried=failures > 0):
                     pacer.fail_waiting(fatal)
                     raise fatal from None
             finally:
                 pacer.release()
-            if self.adapted(request, body, error):
-                continue
             # Neither a wait for one's turn nor an outage is a failure of this request.
             if error.kind == "rate_limit":
                 rate_limits += 1
@@ -160,8 +173,29 @@ class RemoteModel:
 
     async def _attempt(
         self, request: Request, body: dict[str, Any], pacer: Pacer, ticket: Ticket, since: float
-    ) -> Reply:
-        url, deadline = self.endpoint.url + self.path(request), self.deadline(request)
+    ) -> Reply | None:
+        """None if the server turned out to need the request in another form."""
+        api, deadline = self.dialect.api(request), self.deadline(request)
+        url = self.endpoint.at(self.path(request), versioned=api != "ollama")
+        response = await self._send(url, body, deadline, pacer, ticket, since)
+        reply = self.read(request, response, api=api)
+        sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
+        known, below = self.provider.quota_headers, 2 * pacer.in_flight + 1
+        quota = scarce_quota(response.headers, known, sent, received, below)
+        pacer.succeeded(ticket, deadline, quota)
+        whole = await self._prompt_check.passes(request, body, response, reply, self.dialect)
+        return reply if whole else None
+
+    async def _send(
+        self,
+        url: str,
+        body: dict[str, Any],
+        deadline: float,
+        pacer: Pacer,
+        ticket: Ticket,
+        since: float,
+    ) -> Response:
+        """One POST, given up at the deadline, or sooner if the endpoint seems to be dead."""
         loop = asyncio.get_running_loop()
         expects_speed = not self.spec.timeout and deadline <= _USUAL_DEADLINE
         probe = None if self.spec.timeout or expects_speed else self._probe
@@ -180,6 +214,13 @@ class RemoteModel:
             if silent := not limit.expired():
                 limit.reschedule(0)
 
+        def keep_alive() -> None:
+            watch.cancel()
+            pacer.heard()
+            if not (self.spec.timeout or limit.expired()):
+                limit.reschedule(min(loop.time(), ticket.sent + _LONGEST_QUEUE) + deadline)
+
+        outer = connections.on_keep_alive.set(keep_alive)
         watch = (
             loop.create_task(listen(probe))
             if probe
@@ -194,19 +235,16 @@ class RemoteModel:
             raise transient("unreachable" if silent else "timeout", waited, lost=True) from None
         finally:
             watch.cancel()
-        pacer.last_heard = loop.time()
-        pacer.health.heard()
-        reply = self.read(request, response)
-        sent, received = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
-        known, below = self.provider.quota_headers, 2 * pacer.in_flight + 1
-        quota = scarce_quota(response.headers, known, sent, received, below)
-        pacer.succeeded(ticket, deadline, quota)
-        return reply
+            connections.on_keep_alive.reset(outer)
+        pacer.heard()
+        return response
 
     def _fatal_error(
         self, error: ProviderError, pacer: Pacer, ticket: Ticket, *, retried: bool
     ) -> DecisionError | None:
         """Tell the pacer of a failure. Returns an error if no request can succeed any more."""
+        if (error.kind, error.status) == ("auth", 403) and pacer.has_worked:
+            error.kind = "rejected"  # The key is good, so a firewall or a filter took offence.
         if error.fatal:
             return self.explained(error)
         if error.kind == "rate_limit":

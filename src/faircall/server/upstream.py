@@ -71,7 +71,7 @@ class Upstream:
         client = await connections.session()
         try:
             response = await client.post(
-                self._endpoint.url + "/chat/completions",
+                self._endpoint.at("/chat/completions"),
                 data=msgspec.json.encode(body | {"model": self._model} if self._model else body),
                 headers=self._endpoint.headers | headers,
                 proxy=self._proxy,

@@ -26,6 +26,11 @@ _TYPES = {
 }
 _SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
 _SCHEMA_PARTS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+_CALL_MARKERS = (
+    r"<[|\uff5c]?(\w+:)?(tool[_\u2581]call|function_call|python_tag)|<function=|<invoke name="
+    r"|\[TOOL_(CALLS|REQUEST)\]|\bto=functions\.|```tool_(code|call)"
+)
+_START = r"^(```\w*\s*)?(\[\s*)?"
 
 
 class Observation(Prompt):
@@ -55,10 +60,24 @@ class Observation(Prompt):
         names = {_safe_name(tool.name): tool.name for tool in offered}
         calls = tuple(replace(c, name=names.get(c.name, c.name)) for c in reply.tool_calls)
         text = without_thinking(reply.text)
-        if not calls and (not text or text.startswith(("<tool_call", "[TOOL_CALLS]"))):
-            message = f"The reply is neither text nor a call: {excerpt(reply.text) or '(empty)'}"
+        if not calls and (not text or _is_written_call(text, {*names, *names.values()})):
+            problem = "holds a call that the server left as text" if text else "has no text or call"
+            message = f"The reply {problem}: {excerpt(reply.text) or '(empty)'}"
             raise DecisionError("unreadable", message, reply.text)
         return Verdict(labels=tuple(sorted({call.name for call in calls})), tool_calls=calls)
+
+
+def _is_written_call(text: str, tools: set[str]) -> bool:
+    """Whether the model wrote a call that the server did not parse. That is not "no call"."""
+    name = rf"(functions\.)?({'|'.join(map(re.escape, tools)) or '(?!)'})"
+    forms = (
+        _CALL_MARKERS,
+        rf"""["'](name|tool|tool_name|function|action)["']\s*:\s*["']{name}["']""",
+        rf"""{_START}\{{\s*("{name}"\s*:|"name"\s*:\s*"[^"]*"\s*,\s*"(arguments|parameters)")""",
+        rf"{_START}(print\()?{name}(\(|\s*\{{)",
+        rf"<{name}[\s>]",
+    )
+    return any(re.search(form, text) for form in forms)
 
 
 def _example_turns(definition: Definition, example: Case) -> list[Message]:

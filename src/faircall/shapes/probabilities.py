@@ -8,6 +8,7 @@ from itertools import accumulate
 from faircall.core.messages import Token
 
 _MOST_UNCLEAR = 0.1
+_LEAST_MASS = 0.5
 _OPENING = ' \n\t":'
 
 
@@ -67,8 +68,12 @@ def _distribution(tokens: list[Token], spelled: dict[str, str]) -> dict[str, flo
         return None
     mass[labels[0]] += path
     total = sum(mass.values())
+    # Ollama and llama.cpp report a token's probability from before the grammar forced a label.
+    # Where the model wanted to say something else, what is left to the labels is only noise.
+    if total < _LEAST_MASS:
+        return None
     # "-" opens every negative score: if much falls on such a token, the spread is unknown.
-    if not total or unclear > _MOST_UNCLEAR * total:
+    if unclear > _MOST_UNCLEAR * total:
         return None
     return {label: weight / total for label, weight in mass.items()}
 

@@ -11,6 +11,16 @@ from faircall.core.definition import Definition
 from faircall.core.messages import Message, Reply, Request
 from faircall.core.verdict import Verdict
 
+_THINKING = {
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "reasoning")},
+    "<seed:think>": "</seed:think>",
+    "[think]": "[/think]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+"""How models open and close their reasoning, where a server leaves it in the reply's text."""
+
 
 class Prompt(ABC):
     """Builds a definition's requests and reads their replies.
@@ -63,8 +73,26 @@ def transcript(turns: Iterable[Message], user: str = "user", assistant: str = "a
 
 
 def without_thinking(text: str) -> str:
+    """What follows the reasoning that a reply opens with; empty if that never ends."""
     text = text.strip()
     if text.startswith(("{", "```")):
-        return text  # A `</think>` in here is quoted, not the model's own.
-    before, closed, after = text.partition("</think>")
-    return after.strip() if closed else "" if before.startswith("<think>") else text
+        return text  # A closing tag in here is quoted, not the model's own.
+    while True:
+        opened = next((tag for tag in _THINKING if text[: len(tag)].lower() == tag), None)
+        # Some chat templates open `<think>` themselves, so that the reply only closes it.
+        _, *parts = re.split(f"(?i)({re.escape(_THINKING[opened or '<think>'])})", text)
+        if not parts:
+            return "" if opened else text
+        # Reasoning may quote its own closing tag, and so may the JSON after it.
+        rest = "".join(parts[1:]).strip()
+        if _is_json(rest):
+            return rest
+        text = parts[-1].strip()
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text.strip("`").removeprefix("json"), strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True

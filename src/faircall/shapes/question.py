@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from faircall.shapes.probabilities import distributions
 from faircall.shapes.prompt import Prompt, fenced, transcript, without_thinking
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_MARKUP = " \t*_`\"'#()[]\u201c\u201d"
+_DRAFT = re.compile(r'\{\s*"|</?\w*(think|thought|reason|analysis|scratch)', re.IGNORECASE)
 _NUMBERED = re.compile(
     r"""(?P<none>false\s*\|\s*"?none"?|\[\s*\])
       | true\s*\|\s*(?P<quote>"?)\s*(?P<listed>\d+(\s*,\s*\d+)*)\s*(?P=quote)
@@ -154,7 +157,7 @@ class Question(Prompt):
     def _from_text(self, text: str) -> Answer:
         form = self.definition.reply
         if form.format == "token":
-            token = find_label(text, form.tokens)
+            token = _token(text, form.tokens)
             answer: Answer | None = None if token is None else form.tokens[token]
         else:
             answer = numbered_rules(self.definition, text)
@@ -213,11 +216,28 @@ def _substituted(text: str, case: Case) -> str:
     return _PLACEHOLDER.sub(value, text)
 
 
+def _token(text: str, tokens: Collection[str]) -> str | None:
+    """The token that is the whole reply or its first line, apart from emphasis and punctuation.
+    Further lines may explain it, as Llama Guard's categories do, but not give another token."""
+    if (exact := find_label(text, tokens)) is not None:
+        return exact
+    found = [
+        find_label(line, tokens)
+        or find_label(line.lstrip(_MARKUP).rstrip(_MARKUP + ".!,:;\u3002"), tokens)
+        for line in text.splitlines()
+        if line.strip() and not line.startswith("```")
+    ]
+    return found[0] if found and set(found) <= {found[0], None} else None
+
+
 def _json_object(text: str) -> dict[str, Any]:
-    """The whole reply, or its one fenced block. JSON amid prose may be quoted from the input."""
+    """The whole reply, or its one fenced block. JSON amid prose may be quoted from the input, and
+    a block beside other JSON, or inside a tag, may be a draft."""
     if not text.startswith("{") and text.count("```") >= 2:
-        block = text[text.index("```") + 3 : text.rindex("```")]
-        text = re.sub(r"^json", "", block, flags=re.IGNORECASE)
+        start, end = text.index("```"), text.rindex("```")
+        if _DRAFT.search(text[:start] + text[end:]):
+            raise ValueError
+        text = re.sub(r"^json", "", text[start + 3 : end], flags=re.IGNORECASE)
     found = _decoder.decode(text)
     if not isinstance(found, dict):
         raise ValueError

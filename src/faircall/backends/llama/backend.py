@@ -21,13 +21,14 @@ class LlamaBackend(ChatBackend):
     remote = False
     concurrency = 1
     writer_tokens, writer_mistakes = 200, 4
+    remembers_room = False  # A small model that runs out of room is caught in a loop.
 
     def __init__(self, spec: ModelSpec) -> None:
         self.provider, self.file = LocalProvider(spec), spec.id or None
 
     def describe(self) -> LocalModel:
-        spec = self.provider.spec
-        return _models.setdefault(content_hash((spec, os.getpid())), LocalModel(spec))
+        model = LocalModel(self.provider.spec)
+        return _models.setdefault(content_hash((model.spec, model.source, os.getpid())), model)
 
     def connect(self, services: Services) -> Model:
         require_extra()

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,7 @@ from msgspec.structs import replace
 from faircall.backends.llama import server as llama
 from faircall.core.case import content_hash
 from faircall.core.definition import ModelSpec
-from faircall.core.errors import InputError
 from faircall.core.messages import Reply, Request, ToolCall, Usage
-from faircall.providers import connections
 from faircall.providers.base import Endpoint, Provider
 from faircall.providers.dialect import Dialect
 from faircall.providers.remote import RemoteModel
@@ -53,7 +52,9 @@ class LocalProvider(Provider):
         headers = {"Content-Type": "application/json"} | self.headers(served.key, None)
         return Endpoint(f"{served.url}/v1", headers, served.key)
 
-    def price(self, usage: Usage, *, batch: bool = False) -> float:
+    def price(
+        self, usage: Usage, *, batch: bool = False, tier: Mapping[str, str] | None = None
+    ) -> float:
         return 0.0
 
 
@@ -65,7 +66,6 @@ class LocalModel(RemoteModel):
         super().__init__(
             LocalProvider(replace(spec, timeout=spec.timeout or 1800.0)), concurrency=1
         )
-        self._sees_tools: bool | None = None
 
     @cached_property
     def identity(self) -> str:
@@ -93,13 +93,9 @@ class LocalModel(RemoteModel):
         return body
 
     async def __call__(self, request: Request) -> Reply:
-        await self._start()
-        if request.tools and not self._sees_tools:
-            raise InputError(
-                f"{self.source} has a chat template that ignores tools, so the model would never "
-                "see them. Use a GGUF model that supports tool calls."
-            )
-        if request.need == "all" or not self._calls_come_first:
+        served = await asyncio.to_thread(llama.serve, self.source)
+        # Only our own template is known to open a reply with its call.
+        if request.need == "all" or not served.has_our_template:
             return await super().__call__(replace(request, need="all"))
         prefix = await super().__call__(request)
         if prefix.ending != "length":
@@ -112,14 +108,3 @@ class LocalModel(RemoteModel):
         reply = await super().__call__(replace(request, need="all"))
         usage = Usage(reply.usage.input_tokens, reply.usage.output_tokens, cost=0.0)
         return replace(reply, latency=prefix.latency + reply.latency, usage=usage)
-
-    async def _start(self) -> None:
-        """Download and load the model, if that is still to do."""
-        if self._sees_tools is None:
-            served = await asyncio.to_thread(llama.serve, self.source)
-            client = await connections.session()
-            async with client.get(f"{served.url}/props", headers=self.endpoint.headers) as response:
-                props = await response.json()
-            # Only our own template is known to open a reply with its call.
-            self._calls_come_first = served.has_our_template
-            self._sees_tools = bool(props["chat_template_caps"]["supports_tools"])

@@ -1,6 +1,7 @@
 """Find a GGUF model and serve it with llama.cpp, in this process, on a loopback port."""
 
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -47,26 +48,29 @@ def serve(source: str) -> Llama:
 
 def gguf_file(source: str) -> Path:
     if Path(source).is_file():
-        return Path(source)
+        return Path(_shards(source)[0])
     owner, _, rest = source.partition("/")
     name, _, inside = rest.partition("/")
     repository = f"{owner}/{name}"
     if not owner or owner.startswith(".") or not name or name.endswith(".gguf"):
         raise InputError(f"{source} is neither a GGUF file nor a Hugging Face repository.")
     if inside:
-        return hub.fetch(repository, inside)
+        return _fetched(repository, inside)
     # The chosen file is linked or converted here, so that later runs need no network.
     kept = cache_folder() / f"{owner}--{name}-q8_0.gguf"
-    if kept.exists():
-        return kept
+    found = kept.readlink() if kept.is_symlink() else kept
+    if all(Path(shard).exists() for shard in _shards(str(found))):
+        return found
     if "gguf" in name.lower():
-        files = sorted(file for file in hub.file_names(repository) if file.endswith(".gguf"))
+        # An "mmproj" file is a model's image encoder, and an "imatrix" a table for quantising it.
+        files = [file for file in sorted(hub.file_names(repository)) if file.endswith(".gguf")]
+        files = [file for file in files if not re.search(r"mmproj|imatrix\.gguf", file.lower())]
         if not files:
             raise InputError(f"{repository} holds no GGUF file.")
-        best = next((file for file in files if "q8_0" in file.lower()), files[0])
+        found = _fetched(repository, next((f for f in files if "q8_0" in f.lower()), files[0]))
         kept.unlink(missing_ok=True)
-        kept.symlink_to(hub.fetch(repository, best))
-        return kept
+        kept.symlink_to(found)
+        return found
     from faircall.backends.llama.gguf_convert import CHECKPOINT_FILES, check_convertible, convert
 
     folder = [hub.fetch(repository, file) for file in CHECKPOINT_FILES][-1].parent
@@ -77,6 +81,19 @@ def gguf_file(source: str) -> Path:
         convert(folder, Path(scratch) / kept.name)
         (Path(scratch) / kept.name).replace(kept)
     return kept
+
+
+def _shards(file: str) -> list[str]:
+    """All the files of the model that `file` is a part of. llama.cpp is given the first, and finds
+    the others by its name."""
+    if not (split := re.fullmatch(r"(.*)-\d{5}-of-(?!0{5})(\d{5})\.gguf", file)):
+        return [file]
+    return [f"{split[1]}-{n:05}-of-{split[2]}.gguf" for n in range(1, int(split[2]) + 1)]
+
+
+def _fetched(repository: str, file: str) -> Path:
+    first, *_ = [hub.fetch(repository, shard) for shard in _shards(file)]
+    return first
 
 
 def _start(file: Path) -> Llama:

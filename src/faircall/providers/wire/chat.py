@@ -13,8 +13,10 @@ from faircall.providers.wire.turns import (
     Turn,
     arguments_text,
     cache_mark,
+    for_mistral,
     paired_turns,
     read_call,
+    read_ending,
     system_text,
 )
 
@@ -46,6 +48,7 @@ def encode(request: Request, dialect: Dialect) -> dict[str, Any]:
 
 def _messages(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
     turns = paired_turns(request, fill=dialect.fills_tool_results)
+    turns = for_mistral(turns) if dialect.mistral_turns else turns
     messages = [_message(turn) for turn in turns]
     mark = cache_mark(turns, ("user",))
     marked = None if mark is None else messages[mark]
@@ -80,14 +83,20 @@ class _Function(Struct):
     arguments: str | dict[str, Any] = ""
 
 
-class _Call(Struct):
+class Call(Struct):
     function: _Function
 
 
+class _Part(Struct):
+    type: str
+    text: str = ""
+    refusal: str = ""
+
+
 class _Message(Struct):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[Call] | None = None
     function_call: _Function | None = None
 
 
@@ -110,6 +119,7 @@ class TokenDetails(Struct):
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
     prompt_tokens_details: TokenDetails | None = None
 
 
@@ -127,24 +137,34 @@ def usage_of(sent: int | None, received: int | None, details: TokenDetails | Non
 def decode(body: bytes) -> Reply:
     completion = msgspec.json.decode(body, type=_Completion)
     choice = completion.choices[0] if completion.choices else _Choice()
-    if completion.error or choice.error or choice.finish_reason == "error":
-        raise error_in_body(completion.error or choice.error)
+    if error := completion.error or choice.error:
+        raise error_in_body(error)
     used = completion.usage or _Usage()
-    usage = usage_of(used.prompt_tokens, used.completion_tokens, used.prompt_tokens_details)
+    sent, written = used.prompt_tokens, used.completion_tokens
+    if sent and written is not None and used.total_tokens:
+        written = max(
+            written, used.total_tokens - sent
+        )  # Gemini counts thinking only in the total.
+    usage = usage_of(sent, written, used.prompt_tokens_details)
     message = choice.message or _Message()
-    if message.refusal or choice.finish_reason == "content_filter":
-        return Reply(text=message.refusal or "content filter", ending="refusal", usage=usage)
-    if choice.message is None:
-        raise ValueError("no message")
     functions = [call.function for call in message.tool_calls or ()]
     functions += [message.function_call] if message.function_call else []
-    if choice.finish_reason == "length":
+    ending = read_ending(choice.finish_reason, has_calls=bool(functions))
+    content = message.content or ""
+    parts = [_Part("text", content)] if isinstance(content, str) else content
+    refusal = message.refusal or "".join(part.refusal for part in parts)
+    if refusal or ending == "refusal":
+        return Reply(text=refusal or "content filter", ending="refusal", usage=usage)
+    if choice.message is None:
+        raise ValueError("no message")
+    if unknown := {part.type for part in parts} - {"text", "thinking", "reasoning", "reference"}:
+        raise ValueError(f"content of type {min(unknown)}")
+    text = "".join(part.text for part in parts if part.type == "text")
+    if ending == "length":
         started = "".join(f"<tool_call>{function.name}" for function in functions)
-        return Reply(text=(message.content or "") + started, ending="length", usage=usage)
-    if choice.finish_reason in ("tool_calls", "function_call") and not functions:
-        raise ValueError("it ends in a call, but holds none")
+        return Reply(text=text + started, ending="length", usage=usage)
     return Reply(
-        text=message.content or "",
+        text=text,
         tool_calls=tuple(read_call(f.name, f.arguments) for f in functions),
         tokens=choice.logprobs.content if choice.logprobs else None,
         usage=usage,

@@ -8,7 +8,7 @@ from msgspec import Struct
 from faircall.core.messages import Reply, Request, ToolCall, Usage
 from faircall.providers.dialect import Dialect
 from faircall.providers.errors import error_in_body
-from faircall.providers.wire.turns import Turn, cache_mark, paired_turns, system_text
+from faircall.providers.wire.turns import Turn, cache_mark, paired_turns, read_ending, system_text
 
 PATH = "/messages"
 _MARK = {"type": "ephemeral"}
@@ -96,17 +96,14 @@ def decode(body: bytes) -> Reply:
     sent = None if used.input_tokens is None else used.input_tokens + read + written
     usage = Usage(sent, used.output_tokens, read, written)
     text = "".join(block.text for block in message.content if block.type == "text")
-    if message.stop_reason == "refusal":
+    if not message.stop_reason:
+        raise ValueError("no stop_reason")
+    calls = tuple(ToolCall(b.name, b.input) for b in message.content if b.type == "tool_use")
+    ending = read_ending(message.stop_reason, has_calls=bool(calls))
+    if ending != "done":
         category = (message.stop_details or {}).get("category")
-        return Reply(text=str(category or text), ending="refusal", usage=usage)
-    if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
-        return Reply(text=text, ending="length", usage=usage)
-    if message.stop_reason not in ("end_turn", "stop_sequence", "tool_use"):
-        raise ValueError(f"stop_reason {message.stop_reason}")
+        return Reply(text=str(category or text), ending=ending, usage=usage)
     known = {"text", "tool_use", "thinking", "redacted_thinking"}
     if unknown := {block.type for block in message.content} - known:
         raise ValueError(f"a block of type {min(unknown)}")
-    calls = tuple(ToolCall(b.name, b.input) for b in message.content if b.type == "tool_use")
-    if message.stop_reason == "tool_use" and not calls:
-        raise ValueError("it ends in a call, but holds none")
     return Reply(text=text, tool_calls=calls, usage=usage)

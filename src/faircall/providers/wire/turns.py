@@ -1,12 +1,25 @@
-"""Conversations made acceptable to strict APIs, and calls read back from them."""
+"""Conversations made acceptable to strict APIs, and calls and endings read back from them."""
 
 from typing import Any, NamedTuple
 
 import msgspec
 
-from faircall.core.messages import Message, Request, ToolCall
+from faircall.core.messages import Ending, Message, Request, ToolCall
+from faircall.providers.errors import overflowed, transient
 
 NO_RESULT = "(result not shown)"
+NO_REPLY = "(reply not shown)"
+
+_REASONS = {
+    "done": "stop end_turn stop_sequence eos eos_token complete",
+    "call": "tool_calls tool_call tool_use function_call",
+    "length": "length max_tokens max_output_tokens",
+    "refusal": "refusal content_filter content_filtered guardrail_intervened safety recitation "
+    "prohibited_content sensitive",
+    "too_long": "model_context_window_exceeded model_length",
+    "server": "error abort insufficient_system_resource network_error",
+}
+_MEANINGS = {reason: meaning for meaning, reasons in _REASONS.items() for reason in reasons.split()}
 
 
 class Turn(NamedTuple):
@@ -45,6 +58,18 @@ def paired_turns(request: Request, *, fill: bool = True) -> list[Turn]:
     return turns
 
 
+def for_mistral(turns: list[Turn]) -> list[Turn]:
+    """The turns with ids of nine digits, and an assistant's turn between a result and a user."""
+    numbers: dict[str, str] = {}
+    accepted: list[Turn] = []
+    for turn in turns:
+        if turn.message.role == "user" and accepted and accepted[-1].message.role == "tool":
+            accepted.append(Turn(Message("assistant", NO_REPLY), (), accepted[-1].stable))
+        ids = tuple(numbers.setdefault(id_, f"{len(numbers):09}") for id_ in turn.ids)
+        accepted.append(turn._replace(ids=ids))
+    return accepted
+
+
 def cache_mark(turns: list[Turn], roles: tuple[str, ...]) -> int | None:
     """The last shared turn in one of `roles`; None if the system prompt should take the mark."""
     marks = [n for n, turn in enumerate(turns) if turn.stable and turn.message.role in roles]
@@ -60,3 +85,24 @@ def read_call(name: str, arguments: str | dict[str, Any]) -> ToolCall:
     if isinstance(arguments, str):
         arguments = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
     return ToolCall(name, arguments)
+
+
+def read_ending(reason: str | None, *, has_calls: bool) -> Ending:
+    """What any vendor's reason for stopping means, as gateways pass them on unchanged.
+
+    Raises ProviderError where the reply was broken off, and ValueError for an unknown reason.
+    """
+    match _MEANINGS.get((reason or "stop").lower().partition(":")[0]):
+        case "call" if not has_calls:
+            raise ValueError("it ends in a call, but holds none")
+        case "done" | "call":
+            return "done"
+        case "length":
+            return "length"
+        case "refusal":
+            return "refusal"
+        case "too_long":
+            raise overflowed(f"the model's context is full ({reason})")
+        case "server":
+            raise transient("server", f"the reply was broken off ({reason})", lost=True)
+    raise ValueError(f"it ends with {reason}")
