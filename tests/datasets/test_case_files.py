@@ -60,6 +60,7 @@ def test_a_table_reads_the_same_however_it_was_saved(way):
         json.dumps(RECORDS),
         json.dumps({"cases": RECORDS}, indent=2),
         "\r\n\r\n".join(map(json.dumps, RECORDS)),
+        "\n".join(["```jsonl", *map(json.dumps, RECORDS), "```"]),
     ],
 )
 def test_json_is_recognised_by_content(name, text):
@@ -154,6 +155,8 @@ def test_a_repeated_case_gets_its_own_id_and_the_same_split():
         ("c.csv", "input,Input\na,b\n", "two columns"),
         ("c.csv", "body,kind\nWhy?,question\nHi,greeting\n", 'no header row has "input"'),
         ("c.csv", "", "empty"),
+        ("c.csv", "id,input\n1,a\n2", 'line 3: "input" is missing'),
+        ("c.jsonl", '{"input": null}', 'line 1: "input" is null'),
         (
             "c.csv",
             'input,context\na,"[{""role"": ""user"", ""content"": ""\\ud83d""}]"',

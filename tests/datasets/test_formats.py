@@ -84,6 +84,7 @@ def test_arrays_and_numpy_scalars_are_plain_values():
     first, second = load_cases(FLAGS, [record, {"input": "b", "expected": numpy.nan}])
     assert (first.text, first.expected, first.context[0].content) == ("5", ("leak", "rude"), "Hi")
     assert first.metadata == {"time": "2026-12-31T09:00:00", "due": ""}
+    assert read([{"input": numpy.str_("é")}])[0][1] == "é"
     assert second.expected is None  # A column of lists says "no flags" with an empty list.
 
 

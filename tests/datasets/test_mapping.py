@@ -207,3 +207,12 @@ def test_review_keeps_a_files_encoding():
     session = Session(CHOICE, Path("c.csv"))
     session.label(session.queue[0], session.view(0)["case"]["version"], "bug")
     assert Path("c.csv").read_bytes() == text.format("bug", "person").encode("cp1251")
+
+
+def test_a_range_passes_over_missing_values_and_names_a_dirty_one():
+    cases = [{"id": n, "input": n, "stars": n} for n in ("4", "n/a", "NaN", "about 4")]
+    decision = SCALE.replace(model=lambda input: 3)
+    run = faircall.evaluate(decision, cases[:3], where="stars>=3")
+    assert [trial.case.id for trial in run.trials] == ["4"]
+    with pytest.raises(faircall.InputError, match='stars>=3, case about 4: "about 4"'):
+        faircall.evaluate(decision, cases, where="stars>=3")

@@ -67,3 +67,8 @@ def test_a_langfuse_tool_step_is_its_turns_call(records):
     _, (case, unrelated) = mined("log.jsonl")
     assert (case["production"], case["reply"], unrelated["production"]) == ("call", "Yes.", "reply")
     assert case["calls"] == [{"name": "web_search", "arguments": {"q": "rain"}}]
+
+
+def test_a_picture_logged_as_text_becomes_a_placeholder():
+    write_cases("log.jsonl", [{"messages": [ASKED | {"content": "data:image/png;base64,iVBO"}]}])
+    assert mined("log.jsonl")[1][0]["input"] == "[image]"

@@ -77,10 +77,13 @@ class CaseReader:
             raise InputError("a case must be an object with named fields.")
         definition, where = self.definition, self.locate(record)
         given = {field: plain_value(value_at(record, name)) for field, name in where.items()}
-        inputs, earlier = {}, tuple[Message, ...]()
+        inputs = {}
+        earlier: tuple[Message, ...] = ()
         for name in definition.inputs:
             if (value := given.pop(name, None)) is None:
                 column = self.columns.get(name, name)
+                if where.get(name) in record:
+                    raise InputError(f'"{where[name]}" is null. Give a text, or remove the case.')
                 raise InputError(
                     f'"{column}" is missing. {nearest(column, paths_in(record))} Add it, or name '
                     "its field under `columns`."
@@ -129,7 +132,8 @@ class CaseReader:
 
     def _input(self, name: str, value: Any) -> tuple[str, tuple[Message, ...]]:
         """An input's text, and the turns before it where it is given as chat messages."""
-        definition, earlier = self.definition, tuple[Message, ...]()
+        definition = self.definition
+        earlier: tuple[Message, ...] = ()
         if isinstance(value, str):
             text = value
         elif not is_conversation(value):
@@ -155,7 +159,7 @@ class CaseReader:
         return self.answer(embedded(value), tools)
 
     def answer(self, value: Any, tools: tuple[Tool, ...] | None) -> Answer:
-        if self.definition.shape.prompt.observed and isinstance(value, list | dict):
+        if isinstance(value, (list, dict)) and self.definition.shape.prompt.observed:
             names = [read_call(item).name or first(item, "tool_name") for item in as_list(value)]
             value = names if all(names) and value != {} else value
         return self.definition.shape.read(govuk_chat.read_rules(self.definition, value), tools)

@@ -8,7 +8,15 @@ from typing import Any
 from faircall.core.errors import InputError, excerpt
 from faircall.core.messages import Message, ToolCall
 from faircall.importers import web_search
-from faircall.importers.messages import as_list, content_of, read_call, role_of, speaker_of, text_of
+from faircall.importers.messages import (
+    DATA_URL,
+    as_list,
+    content_of,
+    read_call,
+    role_of,
+    speaker_of,
+    text_of,
+)
 from faircall.importers.values import embedded, first, objects
 
 _SPEAKER = re.compile(r"^(user|assistant|system): ?", re.MULTILINE | re.IGNORECASE)
@@ -17,7 +25,6 @@ _REMEDY = (
     'If it holds retrieved passages, add "context" to `inputs`.'
 )
 _NOT_TEXT = "holds an image, audio or a file, and only text can be judged. Remove that part."
-_DATA_URL = re.compile(r"\s*data:[\w.+-]+/[\w.+-]+(;[\w=-]+)*;base64,[\w+/=\s]*")
 _MEDIUM = re.compile(r"(input_|output_)?(image|audio|video|file|document|blob|base64)(_url)?")
 _PAYLOADS = {"data", "base64", "image_url", "file_id", "file_data", "file_url"}
 
@@ -33,7 +40,7 @@ def refuse_media(value: Any) -> None:
             raise InputError(_NOT_TEXT)
         value = [*value.values()]
     if isinstance(value, str):
-        if _DATA_URL.fullmatch(value):
+        if DATA_URL.fullmatch(value):
             raise InputError(_NOT_TEXT)
     elif isinstance(value, list | tuple):
         for item in value:

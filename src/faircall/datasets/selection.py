@@ -17,6 +17,7 @@ TIME_FIELDS = ("time", "timestamp", "created_at", "date")
 _CONDITION = re.compile(r"\s*(.+?)\s*(>=|<=|!=|==|=|>|<|~)\s*(.*?)\s*", re.DOTALL)
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _MOST_SUGGESTED = 500
+_NO_VALUE = {"", "-", "nan", "na", "n/a", "#n/a", "null", "none"}
 _AGES = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -98,7 +99,10 @@ def _condition(text: str) -> Callable[[Case], bool]:
             items = [False, "none"]
         if sign == "!=":
             return not any(_same(item, wanted) for item in items)
-        return any(_compare(item, sign, wanted) for item in items if item is not None)
+        try:
+            return any(_compare(item, sign, wanted) for item in items if item is not None)
+        except InputError as error:
+            raise InputError(f"{text}, case {case.id}: {error} Correct one of them.") from None
 
     return holds
 
@@ -119,7 +123,7 @@ def _compare(value: Any, sign: str, wanted: str) -> bool:
     for read in (number, moment):
         if (left := read(value)) is not None and (right := read(wanted)) is not None:
             return bool(_ORDERS[sign](left, right))
-    if not str(value).strip():
+    if folded(value) in _NO_VALUE:
         return False
     raise InputError(f'"{value}" and "{wanted}" are not both numbers or both ISO 8601 times.')
 

@@ -1,5 +1,6 @@
 """Where cases come from: a file in any format, a data frame, or records in memory."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from faircall.importers import web_search
 from faircall.importers.values import embedded, paths_in, value_at
 
 _TABLES = (".csv", ".tsv", ".txt")
+_PACKED = re.compile(r"\s*(\[|\{|data:)")
 _MOST_NAMES = 200
 
 T = TypeVar("T")
@@ -58,7 +60,9 @@ def open_file(reader: CaseReader, path: Path) -> Source:
         )
     table = _find(reader, partial(find_table, path))
     # Some programs leave off trailing empty cells.
-    empty = {column.strip(): "" for column in table.header if column.strip()}
+    columns = [column.strip() for column in table.header if column.strip()]
+    inputs = [*map(reader.locate(columns).get, reader.definition.inputs)]
+    empty = {column: "" for column in columns if column not in inputs}
     rows = numbered("line", lambda: ((line, empty | row) for line, row in table.rows()))
     return Source(name, rows, editable=True, table=table)
 
@@ -103,7 +107,7 @@ def read_cases(reader: CaseReader, source: Source) -> Iterator[tuple[str, Case]]
         try:
             if isinstance(record, Case):
                 case = _validated(unmapped, record)
-            elif isinstance(record, Mapping):
+            elif isinstance(record, dict):
                 blank = blank_is_none or record.get(LABELLED_BY) == PERSON
                 case = reader.read(prepared(reader, source, record), blank_is_none=blank)
             else:
@@ -128,10 +132,10 @@ def read_cases(reader: CaseReader, source: Source) -> Iterator[tuple[str, Case]]
 def prepared(reader: CaseReader, source: Source, record: Mapping[str, Any]) -> Mapping[str, Any]:
     """Unpack inputs that a cell holds as JSON messages. A live text is never read this way."""
     where = reader.locate(record)
-    for column in (where[name] for name in reader.definition.inputs if name in where):
-        text = value_at(record, column)
+    for name in reader.definition.inputs:
+        text = (column := where.get(name, "")) and value_at(record, column)
         # A mined message is what a user typed, whatever it looks like.
-        if not isinstance(text, str) or column == web_search.MESSAGE:
+        if not isinstance(text, str) or not _PACKED.match(text) or column == web_search.MESSAGE:
             continue
         value = embedded(text) if source.has_cells else text
         try:

@@ -44,7 +44,7 @@ def json_records(path: Path) -> Iterator[tuple[str, Any]]:
                     raise InputError(
                         f"{path}, line {number} is over the limit of {LONGEST_LINE:,} characters."
                     )
-                if line.strip():
+                if line.strip() and not line.startswith("```"):
                     yield f"line {number}", parse_json(line, path, number)
         return
     with open_text(path, LARGEST_JSON) as file:

@@ -3,6 +3,7 @@
 Case files, logs and the proxy all read messages here. Each decides for itself what to refuse.
 """
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ OPENAI_ROLES |= {"developer": "system", "function": "tool"}
 _ROLES = OPENAI_ROLES | {"human": "user", "observation": "tool", "function_response": "tool"}
 _ROLES |= dict.fromkeys(("gpt", "chatgpt", "ai", "model", "bot", "agent"), "assistant")
 _ROLES |= {"bing": "assistant", "bard": "assistant", "function_call": "call"}
+DATA_URL = re.compile(r"\s*data:([\w.+-]+)/[\w.+-]+(;[\w=-]+)*;base64,[\w+/=\s]*")
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call")
 _RESULTS = ("tool_result", "tool_call_response")

@@ -10,7 +10,7 @@ from typing import Any
 
 from faircall.core.errors import InputError, excerpt
 from faircall.core.messages import Message, ToolCall
-from faircall.importers.messages import Call, Result, as_list, read_message, text_of
+from faircall.importers.messages import DATA_URL, Call, Result, as_list, read_message, text_of
 from faircall.importers.values import first, moment, objects
 
 TIMES = ("timestamp", "time", "created_at", "created", "create_time", "createdAt", "date")
@@ -103,6 +103,8 @@ class Chat:
         self.add_text(role, joint.join(texts))
 
     def add_text(self, role: Any, text: str) -> None:
+        if medium := DATA_URL.fullmatch(text):
+            text = f"[{medium[1]}]"
         if text and not text.isspace():
             self.messages.append(Message(role, text))
 
