@@ -51,7 +51,8 @@ def serving(**settings):
 @contextmanager
 def serve_command(*arguments):
     """The process and the address of `faircall serve`."""
-    command = [sys.executable, "-m", "faircall", "serve", "--port", "0", *arguments]
+    port = () if "--port" in arguments else ("--port", "0")
+    command = [sys.executable, "-m", "faircall", "serve", *port, *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=Path.cwd()) as process:
         try:
             said = []

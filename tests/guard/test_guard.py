@@ -80,7 +80,7 @@ def test_trouble_is_an_error_that_blocks_unless_told_otherwise(
     policy = {"on_error": "allow"} if on_error == "allow" else {}
     check = Guard(rules(timeout=timeout, **policy)).check("Hello.")
     assert (check.status, check.error.kind, check.triggered) == ("error", kind, ())
-    assert check.allowed == (on_error == "allow")
+    assert check.allowed == (on_error == "allow" and kind != "refusal")
     assert check.message == (None if check.allowed else MESSAGE)
 
 

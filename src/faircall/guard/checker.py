@@ -95,8 +95,8 @@ class Checker:
 
     def _failed(self, error: DecisionError) -> Check:
         guard = self.decision.guard
-        # Anyone can make a text too long, or slow for a pattern, so that never fails open.
-        chosen = error.kind == "too_long" or isinstance(error, CausedByText)
+        # Anyone can make a text too long, refused, or slow for a pattern: none fails open.
+        chosen = error.kind in ("too_long", "refusal") or isinstance(error, CausedByText)
         allowed = guard.on_error == "allow" and not chosen
         message, failure = None if allowed else guard.message, Failure(error.kind, error.message)
         return Check(allowed=allowed, status="error", message=message, error=failure)
