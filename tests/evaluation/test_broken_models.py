@@ -162,6 +162,23 @@ def test_a_baseline_that_pairs_few_cases_does_not_pass(cli):
     assert (len(found["edited"]), found["only_before"], found["only_after"]) == (197, [], [])
 
 
+@pytest.mark.parametrize("baseline", ["base.jsonl", "base.json", "last"])
+@pytest.mark.parametrize(
+    ("violation", "status"),
+    [({"expected": None}, 1), ({"input": "new"}, 1), (None, 1), ({"expected": False}, 0)],
+    ids=["unlabelled", "edited", "removed", "corrected"],
+)
+def test_a_baseline_does_not_pass_without_the_cases_of_a_rare_label(
+    cli, baseline, violation, status
+):
+    cases = labelled([True] * 5 + [False] * 95)
+    cli("eval", function_job("True", cases, FLAG), "--out", "base.jsonl", "--out", "base.json")
+    now = [case | violation for case in cases[:5] if violation] + cases[5:]
+    result = cli("eval", function_job("False ", now, FLAG), "--baseline", baseline)
+    assert result.status == status
+    assert ("""Only 0 of the baseline's 5 cases labelled "bad\"""" in result.err) == bool(status)
+
+
 @pytest.mark.parametrize(
     ("document", "before", "after", "metric", "verdict"),
     [

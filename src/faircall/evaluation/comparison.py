@@ -2,6 +2,7 @@
 
 import difflib
 import math
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from faircall.core.case import Case
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Trial
 from faircall.evaluation.run import Run
@@ -55,6 +57,10 @@ class Comparison:
     edited: list[str] = field(default_factory=list)
     """Ids that both runs have, with different text."""
     errored: list[str] = field(default_factory=list)
+    labelled: Counter[str] = field(default_factory=Counter)
+    """How many of the first run's cases have each label, and under "" any label."""
+    still_labelled: Counter[str] = field(default_factory=Counter)
+    """How many of those are paired, and have a label in the second run too."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -114,13 +120,22 @@ class Comparison:
             "were never reached by the baseline": unreached,
         }
         total = self.paired + sum(causes.values())
-        if self.paired >= _LEAST_PAIRED * total:
-            return None
-        why = listing([f"{count:,} {cause}" for cause, count in causes.items() if count], "and")
-        return (
-            f"Only {self.paired:,} of the baseline's {total:,} cases were paired, under "
-            f"{_LEAST_PAIRED:.0%}: {why}. Run the same cases, or write a new baseline."
-        )
+        remedy = "Run the same cases, or write a new baseline."
+        if self.paired < _LEAST_PAIRED * total:
+            why = listing([f"{n:,} {cause}" for cause, n in causes.items() if n], "and")
+            return (
+                f"Only {self.paired:,} of the baseline's {total:,} cases were paired, under "
+                f"{_LEAST_PAIRED:.0%}: {why}. {remedy}"
+            )
+        # Without the few cases of a rare label, a model that never gives it looks better.
+        for label, count in self.labelled.items():
+            if (kept := self.still_labelled[label]) < _LEAST_PAIRED * count:
+                which = f'cases labelled "{label}"' if label else "labelled cases"
+                return (
+                    f"Only {kept:,} of the baseline's {count:,} {which} are paired and still have "
+                    f"a label, under {_LEAST_PAIRED:.0%}. {remedy}"
+                )
+        return None
 
     @property
     def passed(self) -> bool:
@@ -209,6 +224,8 @@ def compare(
     check_comparable(before.decision, decision, metric)
     comparison = Comparison(before, after, metric or decision.shape.compared_by)
     earlier = {trials[0].case.id: trials for trials in before.by_case()}
+    for old_trials in earlier.values():
+        comparison.labelled.update(_labels(decision, old_trials[0].case))
     tallies, relabelled = (Tally(), Tally()), 0
     for new in after.by_case():
         case = new[0].case
@@ -224,6 +241,8 @@ def compare(
             comparison.errored.append(case.id)
             continue
         comparison.paired += 1
+        if case.expected is not None:
+            comparison.still_labelled.update(_labels(decision, old[0].case))
         for tally, trials in zip(tallies, sides, strict=True):
             for trial in trials:
                 tally.add(cell_of(decision, trial), case.cluster, case.id)
@@ -238,6 +257,13 @@ def compare(
     comparison.metrics = pair.differences()
     _test(comparison, pair, watched, chosen=metric is not None)
     return comparison
+
+
+def _labels(decision: Decision, case: Case) -> tuple[str, ...]:
+    """The keys of `Comparison.labelled` under which a case counts."""
+    if case.expected is None:
+        return ()
+    return ("", *(decision.shape.labels_of(case.expected) or [decision.shape.nothing]))
 
 
 def _test(comparison: Comparison, pair: Pair, watched: Collection[str], *, chosen: bool) -> None:

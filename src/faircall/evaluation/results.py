@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -113,6 +114,9 @@ def _from_summary(
     latency = number(summary.get("average_latency")) or 0.0
     for name, answers in verdicts.items():
         case = known.get(name) or Case(id=name, inputs={})
+        if isinstance(labels := summary.get("expected"), dict) and name in labels:
+            with suppress(InputError):  # The definition may no longer have this label.
+                case = replace(case, expected=decision.shape.read(labels[name], case.tools))
         for actual in answers:
             if actual is None:
                 yield Trial(case, error=Failure("error", "The case got no verdict."))

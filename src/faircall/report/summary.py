@@ -64,16 +64,21 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
             for trial in run.having("error")
             if trial.error
         ],
-        "verdicts": _verdicts(run) if run.count <= _MOST_VERDICTS else None,
+        **_as_baseline(run),
     }
 
 
-def _verdicts(run: Run) -> dict[str, list[Any]]:
+def _as_baseline(run: Run) -> dict[str, Any]:
     """What makes a summary usable as a baseline."""
-    return {
-        trials[0].case.id: [_actual(run.decision, trial.verdict) for trial in trials]
-        for trials in run.by_case()
-    }
+    if run.count > _MOST_VERDICTS:
+        return {"verdicts": None, "expected": None}
+    verdicts, expected = {}, {}
+    for trials in run.by_case():
+        case = trials[0].case
+        verdicts[case.id] = [_actual(run.decision, trial.verdict) for trial in trials]
+        if case.expected is not None:
+            expected[case.id] = run.decision.shape.written(case.expected)
+    return {"verdicts": verdicts, "expected": expected}
 
 
 def _slice(totals: Totals) -> dict[str, Any]:
