@@ -59,7 +59,7 @@ def test_a_second_run_uses_the_cache(project, provider):
 
 def test_a_run_with_an_error_never_passes(project, provider):
     provider.respond(lambda seen: {"label": "bug"} if unfenced(seen) == "bug" else "Not JSON.")
-    ran = project({"accuracy": ">= 0"})
+    ran = project({"accuracy": "> 0"})
     assert ran.status == 1
     assert "2 cases got no verdict" in ran.tests["accuracy"].longreprtext
 
@@ -90,10 +90,10 @@ def test_the_model_and_the_split_can_be_set(project, provider):
 @pytest.mark.parametrize(
     ("require", "options", "status", "said"),
     [
-        ({"f1": ">= 0"}, {"pattern": "eval/*.yaml"}, 4, 'matches "eval/*.yaml"'),
+        ({"f1": "> 0"}, {"pattern": "eval/*.yaml"}, 4, 'matches "eval/*.yaml"'),
         ({"f1": "good"}, {}, 2, "Write a comparison"),
-        ({"f2": ">= 0"}, {}, 1, "not a metric here"),
-        ({"f1": ">= 0"}, {"cases": [{"input": "a", "expected": "bgu"}]}, 1, "cases.jsonl, line 1"),
+        ({"f2": "> 0"}, {}, 1, "not a metric here"),
+        ({"f1": "> 0"}, {"cases": [{"input": "a", "expected": "bgu"}]}, 1, "cases.jsonl, line 1"),
         ({}, {}, 5, "has no `require` lines"),
     ],
 )
@@ -103,7 +103,7 @@ def test_a_wrong_set_up_never_passes(project, provider, require, options, status
 
 
 def test_naming_other_tests_calls_no_model(project, provider):
-    assert project({"f1": ">= 0"}, "checks").tests == {}
+    assert project({"f1": "> 0"}, "checks").tests == {}
     assert provider.requests == []
 
 

@@ -17,7 +17,7 @@ def run(document, cases=CASES, **options):
 
 def test_a_rerun_is_free_and_keeps_its_latency(provider):
     first = run(JUDGE)
-    again = run(JUDGE | {"require": {"mean": "> 0"}}, [case | {"expected": 1} for case in CASES])
+    again = run(JUDGE | {"require": {"mean": "> 1"}}, [case | {"expected": 1} for case in CASES])
     assert (len(provider.requests), again.header.calls, again.header.cost) == (2, 0, 0)
     assert again.figures["average_latency"] == pytest.approx(first.figures["average_latency"])
     assert first.header.cost > 0 and again.figures["average_latency"] > 0

@@ -212,6 +212,10 @@ def test_percent_correct_is_of_the_labelled_cases():
         ({"false_positive_rate": "<= 1"}, "can never fail.*Write 0.01 or 1%"),
         ({"bad.recall": "low >= 90"}, "can never be met.*Write 0.9 or 90%"),
         ({"percent_correct": ">= 0.9"}, "write 90"),
+        ({"recall": ">= 0"}, "can never fail, as it runs from 0 to 1"),
+        ({"max_latency": ">= 0"}, "can never fail"),
+        ({"false_positive_rate": "< 0"}, "can never be met"),
+        ({"recall": "> 1"}, "can never be met"),
     ],
 )
 def test_a_bound_in_the_wrong_unit_is_refused(require, said):

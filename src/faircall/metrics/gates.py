@@ -61,10 +61,9 @@ def check_requirements(definition: Definition) -> None:
         line = Requirement.parse(name, text)
         low, high = (0, math.inf) if name in OTHER_FIGURES else value_range(definition, name)
         high, bound = 100 if name == "percent_correct" else high, line.bound
-        always = (("<=", high), (">=", low))
         if name == "percent_correct" and 0 < bound <= 1:
             problem, remedy = "is under 1%", f"It is in percent: write {100 * bound:g}"
-        elif bound == 0 or (low <= bound <= high and (line.comparison, bound) not in always):
+        elif low < bound < high or line.holds(low) != line.holds(high):
             continue
         else:
             never = "fail" if line.holds(low) else "be met"
