@@ -117,6 +117,40 @@ def test_the_case_file_is_masked_throughout_unless_asked_not_to(cli, out):
         assert "ab-446655440000" in text
 
 
+@pytest.mark.parametrize("out", ["c.jsonl", "c.csv"])
+@pytest.mark.parametrize("edited", ["Written to", "I am"])
+def test_mining_again_keeps_text_that_was_edited_and_masks_it_if_asked(out, edited):
+    log = write_cases("log.jsonl", [private_chat()])
+    mine(log, out, rank=False, mask=False)
+    Path(out).write_text(saved := Path(out).read_text().replace(edited, "REDACTED"))
+    mine(log, out, rank=False, mask=False)
+    assert Path(out).read_text() == saved
+    assert mine(log, out, rank=False).count == 2
+    text = Path(out).read_text()
+    assert (text.count("REDACTED [email]"), edited in text, "ann@" in text) == (3, False, False)
+
+
+@pytest.mark.parametrize("out", ["c.jsonl", "c.csv"])
+def test_masking_and_unmasking_again_gives_back_the_file(out):
+    log = write_cases("log.jsonl", [private_chat()])
+    mine(log, out, rank=False, mask=False)
+    first = Path(out).read_text()
+    for mask in (True, False):
+        mine(log, out, rank=False, mask=mask)
+    # The group keeps the hash that took the place of its address.
+    assert Path(out).read_text().count("ann@") == first.count("ann@") - 2
+
+
+def test_mining_again_adds_a_reply_that_was_logged_since_but_not_one_that_was_deleted():
+    asked = {"messages": chat("news")["messages"][:1]}
+    mine(write_cases("log.jsonl", [asked]), "c.jsonl", rank=False)
+    mine(log := write_cases("log.jsonl", [chat("news")]), "c.jsonl", rank=False)
+    [case] = read()
+    assert (case["production"], case.pop("reply")) == ("reply", "Fine.")
+    mine(log, write_cases("c.jsonl", [case]), rank=False)
+    assert read() == [case]
+
+
 def test_chats_named_by_an_address_stay_apart_and_can_be_filtered_on():
     log = write_cases("log.jsonl", [private_chat(), private_chat("bob@mail.example")])
     mine(log, "c.jsonl", rank=False)

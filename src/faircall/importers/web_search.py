@@ -213,11 +213,13 @@ def mined_row(definition: Definition, case: Case, row: dict[str, Any]) -> dict[s
     return row
 
 
+def spoken_turns(case: Case) -> tuple[Message, ...]:
+    return tuple(Message(m.role, m.content) for m in case.context if m.role != "tool" and m.content)
+
+
 def _context_cell(case: Case) -> str:
     """Lines of speakers; or JSON, where a message itself holds what looks like such a line."""
-    spoken = tuple(
-        Message(m.role, m.content) for m in case.context if m.role != "tool" and m.content
-    )
+    spoken = spoken_turns(case)
     text = _lines(spoken)
     if sum(map(text.count, ("_MESSAGE:", "SYSTEM_PROMPT:"))) > len(spoken):
         text = msgspec.json.encode(spoken).decode()

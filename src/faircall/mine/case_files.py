@@ -21,7 +21,8 @@ from faircall.files.writing import check_writable, replacing
 from faircall.importers import web_search
 from faircall.mine.temp_table import TempTable
 
-_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
+_TABLES = (".csv", ".tsv")
+_SUFFIXES = (".jsonl", ".json", *_TABLES)
 _HEADER = (*web_search.MINED_COLUMNS, "id", "group", "labelled_by")
 
 
@@ -53,10 +54,16 @@ def _own_names(metadata: dict[str, Any]) -> dict[str, Any]:
     return about
 
 
+def as_written(path: Path, case: Case) -> Case:
+    """`case` with the earlier turns that `path` can hold: a table has no tool calls or results."""
+    is_table = path.suffix.lower() in _TABLES
+    return replace(case, context=web_search.spoken_turns(case)) if is_table else case
+
+
 def write_cases(path: Path, test: Definition, cases: Iterable[Case]) -> None:
     """Replace `path` once all of `cases` are written."""
     suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv"):
+    if suffix in _TABLES:
         _write_table(path, test, cases)
         return
     lines = (msgspec.json.encode(case_record(test, case)).decode() for case in cases)

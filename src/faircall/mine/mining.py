@@ -18,7 +18,7 @@ from faircall.datasets.selection import Selection
 from faircall.evaluation.job import Job
 from faircall.evaluation.runner import execute
 from faircall.importers.logs.formats import Reader, Thread
-from faircall.mine.case_files import earlier_cases, write_cases
+from faircall.mine.case_files import as_written, earlier_cases, write_cases
 from faircall.mine.collector import LogCollector, log_files
 from faircall.mine.labels import MISS, by_person, finding, updated
 from faircall.mine.plan import Options, Plan
@@ -166,7 +166,8 @@ class _Mining:
             by_text = self._masked_ids.get(old.fingerprint, old.fingerprint)
             turn = self._turns.get(old.id) or self._turns.get(by_text)
             matched.add(turn and turn.case.id)
-            yield updated(old, turn.case) if turn else old
+            new = turn and as_written(self._out, turn.case)
+            yield updated(old, new, self._plan.decided, mask=self._plan.mask) if new else old
         for turn in self._turns.scan():
             if turn.case.id not in matched:
                 self._summary.new_count += 1

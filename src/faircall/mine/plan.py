@@ -71,7 +71,7 @@ class Plan:
             raise InputError("max_context cannot be negative.")
         given = options.get("where", ())
         where = [given] if isinstance(given, str) else list(given)
-        decided = {*RANKED, "expected", *(ranker.extras if ranker else ())}
+        decided = {*RANKED, "expected", *map(str.casefold, ranker.extras if ranker else ())}
         decided.update(name.casefold() for each in criteria for name in criterion_columns(each))
         late = [
             test for test in where if re.split("[<>=!~]", test)[0].strip().casefold() in decided
@@ -84,7 +84,7 @@ class Plan:
             engine = choose_engine(options.get("batch", False), options.get("ray"), store, announce)
         self.tool, self.described = _tool(options.get("tool"))
         self.ranker, self.criteria, self.most_context = ranker, criteria, most_context
-        self.mask = options.get("mask", True)
+        self.mask, self.decided = options.get("mask", True), decided
         self.progress: Progress = options.get("progress", lambda *_: nullcontext())
         # Applied before ranking, so that no call is spent on a turn that is then left out.
         self.before = Selection(None, early, options.get("since"), options.get("until"))

@@ -20,9 +20,9 @@ from faircall.importers.logs.chat import Chat, seconds_between
 CALL, REPLY, UNKNOWN = "call", "reply", "unknown"
 """What production did with a turn: called some tool, only replied, or the log does not say."""
 RANKED = ("score", "reason", LABELLED_BY, "ranker_said", "rank_error", "finding")
-_OUTCOME = ("production", "called", "calls", "reply")
+OUTCOME = ("production", "called", "calls", "reply")
 _UNMASKED = ("called", "model", "lag", "source")
-TAKEN = {*OWN_FIELDS, *RANKED, *_OUTCOME, "input", "time", "model", "lag", "source", "output"}
+TAKEN = {*OWN_FIELDS, *RANKED, *OUTCOME, "input", "time", "model", "lag", "source", "output"}
 TAKEN |= {web_search.CALL, web_search.MESSAGE}
 
 
@@ -77,11 +77,12 @@ def logged_turns(chat: Chat, source: str, most_context: int) -> Iterator[LoggedT
 
 def masked_turn(case: Case) -> Case:
     """A mined case with all that came from the log masked."""
-    about = {
-        name: value if name in _UNMASKED else masked_field(name, value)
-        for name, value in case.metadata.items()
-    }
+    about = {name: masked_value(name, value) for name, value in case.metadata.items()}
     return replace(masked_case(case), group=masked_field("id", case.group), metadata=about)
+
+
+def masked_value(name: str, value: Any) -> Any:
+    return value if name in _UNMASKED else masked_field(name, value)
 
 
 def _iso(time: datetime | None) -> str | None:
@@ -128,7 +129,7 @@ def merged(old: LoggedTurn, new: LoggedTurn) -> LoggedTurn | None:
     before, after = old.case.metadata, new.case.metadata
     if after["production"] == UNKNOWN:
         return None
-    outcome = {name: after[name] for name in _OUTCOME if name in after}
+    outcome = {name: after[name] for name in OUTCOME if name in after}
     if before["production"] == UNKNOWN:
         # A failed request that was tried again has nothing left to tell.
         about = after if new.direct else before | outcome
@@ -138,7 +139,7 @@ def merged(old: LoggedTurn, new: LoggedTurn) -> LoggedTurn | None:
     if new.direct and not old.direct:
         reply = {"reply": before["reply"]} if "reply" in before else {}
         fuller = len(before.get("calls", ())) > len(after.get("calls", ()))
-        kept = {name: before[name] for name in _OUTCOME if name in before and fuller}
+        kept = {name: before[name] for name in OUTCOME if name in before and fuller}
         return replace(new, case=replace(new.case, metadata=after | reply | kept))
     if "reply" in before:
         return None
