@@ -7,7 +7,7 @@ import pytest
 
 import faircall
 from tests.fake import Provider
-from tests.samples import JUDGE, write_cases, write_definition
+from tests.samples import JUDGE, SEARCH, write_cases, write_definition
 
 OTHER = "anthropic/claude-haiku-5-5"
 
@@ -20,6 +20,8 @@ def private(provider, monkeypatch):
         model = {"name": "org/small", "temperature": 0.5, **settings}
         cases = [{"input": f"text {n}", "expected": 1 + 4 * (n % 2)} for n in range(60)]
         write_definition("j.yaml", JUDGE, model=model, cases=write_cases("c.jsonl", cases))
+        write_definition("t.yaml", SEARCH, model=model)
+        write_definition("public.yaml", JUDGE, model="openai/large")
         write_cases("new.jsonl", [{"input": "unlabelled"}])
         write_cases("log.jsonl", [[{"role": "user", "content": "Hi"}]])
         yield server
@@ -32,6 +34,9 @@ def private(provider, monkeypatch):
         "decide j.yaml text --model large",
         "eval j.yaml --model openai/large --model openai/medium",
         "mine log.jsonl --out m.jsonl --ranker j.yaml --model openai/large",
+        "mine log.jsonl --out m.jsonl --tool t.yaml --model openai/large",
+        "mine log.jsonl --out m.jsonl --tool t.yaml --model large",
+        "mine log.jsonl --out m.jsonl --tool t.yaml --no-rank --criterion public.yaml",
         "improve j.yaml --out new.yaml --max-calls 150 --model openai/large",
         "improve j.yaml --out new.yaml --max-calls 400 --writer openai/large",
     ],
@@ -42,6 +47,13 @@ def test_the_same_provider_keeps_the_address_and_settings(cli, provider, private
     assert "large" in {seen.model for seen in private.requests}
     assert {seen.headers["authorization"] for seen in private.requests} == {"Bearer our-own-key"}
     assert private.requests[0].body["temperature"] == 0.5
+
+
+@pytest.mark.parametrize("model", [OTHER, {"name": "openai/gpt-6-luna", "base_url": None}])
+def test_a_ranker_can_ask_for_another_address_than_the_tools(cli, provider, private, model):
+    ranker = write_definition("r.yaml", JUDGE, model=model)
+    cli("mine", "log.jsonl", "--out", "m.jsonl", "--tool", "t.yaml", "--ranker", ranker)
+    assert (len(provider.requests), private.requests) == (1, [])
 
 
 def test_an_improved_definition_keeps_the_address(private):

@@ -60,10 +60,10 @@ class Plan:
 
     def __init__(self, options: Options) -> None:
         check_options("mine", options, Options)
-        model, ranker = options.get("model"), None
+        model, ranker, test = options.get("model"), None, _tool_test(options.get("tool"))
         if options.get("rank", True):
-            check_ranker(ranker := _decision(options.get("ranker") or "ranker", model))
-        criteria = [_decision(each, model) for each in options.get("criteria", ())]
+            check_ranker(ranker := _decision(options.get("ranker") or "ranker", model, test))
+        criteria = [_decision(each, model, test) for each in options.get("criteria", ())]
         names = [column_key(each.name) for each in criteria]
         if clash := [name for name in names if name in TAKEN or names.count(name) > 1]:
             raise InputError(f'Cases already have a column "{clash[0]}". Rename that criterion.')
@@ -82,7 +82,9 @@ class Plan:
         if ranker or criteria:
             announce = options.get("announce", lambda _: None)
             engine = choose_engine(options.get("batch", False), options.get("ray"), store, announce)
-        self.tool, self.described = _tool(options.get("tool"))
+        self.tool, self.described = (
+            (test.shape.tools[0], True) if test else _tool(options.get("tool"))
+        )
         self.ranker, self.criteria, self.most_context = ranker, criteria, most_context
         self.mask, self.decided = options.get("mask", True), decided
         self.progress: Progress = options.get("progress", lambda *_: nullcontext())
@@ -99,9 +101,14 @@ class Plan:
         )
 
 
-def _decision(given: Decision | str | Path, model: str | None) -> Decision:
+def _decision(given: Decision | str | Path, model: str | None, test: Decision | None) -> Decision:
+    """Unless it has an address of its own, it takes that of `test` for the same provider."""
     decision = given if isinstance(given, Decision) else load(given)
-    decision = decision.replace(model=model) if model else decision
+    own = decision.document.get("model") or decision.model.name
+    has_address = isinstance(own, dict) and "base_url" in own
+    moved = test.overridden(model or own) if test and not has_address else None
+    if chosen := moved if isinstance(moved, dict) and moved.get("base_url") else model:
+        decision = decision.replace(model=chosen)
     trained = decision.cases or decision.examples or decision.backend.file
     if decision.backend.trainable and (decision.extras or not trained):
         raise InputError(
@@ -112,16 +119,21 @@ def _decision(given: Decision | str | Path, model: str | None) -> Decision:
     return decision
 
 
+def _tool_test(given: str | Path | None) -> Decision | None:
+    """The definition that `given` names, if it names one."""
+    is_file = "=" not in str(given) and Path(given or "").suffix in (".yaml", ".yml")
+    if not given or not (is_file or given == "web-search"):
+        return None
+    if len(tools := (test := load(given)).shape.tools) != 1:
+        has = listing([tool.name for tool in tools], "and") if tools else "no tool"
+        raise InputError(f"{given} has {has}. Name one tool, as --tool NAME.")
+    return test
+
+
 def _tool(given: str | Path | None) -> tuple[Tool, bool]:
     if given in (None, "web_search"):
         return Tool("web_search", "Search the web for recent or changing facts."), False
     name, _, description = str(given).partition("=")
-    if not description and (given == "web-search" or Path(name).suffix in (".yaml", ".yml")):
-        tools = load(name).shape.tools
-        if len(tools) != 1:
-            has = listing([tool.name for tool in tools], "and") if tools else "no tool"
-            raise InputError(f"{name} has {has}. Name one tool, as --tool NAME.")
-        return tools[0], True
     if not name.strip():
         raise InputError('The tool needs a name, as in --tool "get_weather=Gives a forecast".')
     return Tool(name.strip(), description.strip()), bool(description)

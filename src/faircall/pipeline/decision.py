@@ -48,7 +48,7 @@ class Decision(Definition, frozen=True, kw_only=True):
             name = getattr(given, "__qualname__", type(given).__name__)
             changes["model"] = f"python/{getattr(given, '__module__', None) or 'builtins'}:{name}"
         elif isinstance(model := changes.get("model"), str | Mapping):
-            changes["model"] = self._overridden(model)
+            changes["model"] = self.overridden(model)
         if isinstance(cases := changes.get("cases"), str | Path):
             changes["cases"] = str(Path(cases).absolute())
         elif isinstance(cases, list | tuple):
@@ -64,7 +64,8 @@ class Decision(Definition, frozen=True, kw_only=True):
             implementation=given,
         )
 
-    def _overridden(self, model: str | Mapping[str, Any]) -> str | Mapping[str, Any]:
+    def overridden(self, model: str | Mapping[str, Any]) -> str | Mapping[str, Any]:
+        """`model`, with this definition's address and settings if it has the same provider."""
         if isinstance(model, str):
             model = _from_here(model.strip())
         own = self.document.get("model")
