@@ -97,7 +97,7 @@ def test_a_sheet_is_found_below_its_title_and_its_cells_are_read_as_shown():
     assert first.metadata == {"Date": "2026-12-31T09:00:00"}
     with pytest.raises(faircall.InputError, match='sheet Cases, row 6: "Expected" is "9"'):
         read(workbook(Cases=[*rows, [None, 2, "b", 9]]), SCALE)
-    with pytest.raises(faircall.InputError, match='the sheets "Old" and "New"'):
+    with pytest.raises(faircall.InputError, match=r'sheets "Old" and "New"\. Hide all but one'):
         read(workbook(Old=rows, New=rows), SCALE)
 
 
@@ -140,6 +140,15 @@ def test_text_is_decoded_however_little_of_it_shows_the_encoding(encoding, text,
     rows = "".join(f"Where is invoice {n}?,billing\n" for n in range(english))
     Path("c.csv").write_bytes(f"input,expected\n{rows}{text},bug\n".encode(encoding))
     assert read("c.csv", CHOICE)[-1][1] == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "warnings"), [("cp1252", 1), ("mac_roman", 1), ("utf-8", 0), ("utf-16", 0)]
+)
+def test_a_guessed_encoding_is_reported_once_with_a_word_as_it_was_read(caplog, encoding, warnings):
+    Path("c.csv").write_bytes("input\nIs the café open now?\n".encode(encoding))
+    word = read("c.csv")[0][1].split()[2]
+    assert [word in message for message in caplog.messages] == [True] * warnings
 
 
 def test_a_file_of_two_encodings_is_refused():

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 import sys
 import zlib
 from collections.abc import Iterator
@@ -17,8 +18,8 @@ _SAMPLE = 16 * 2**20
 # What Excel and Notepad write, on Windows in each region and on older Macs.
 _ENCODINGS = ["utf-16", "utf-32", "mac-roman", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
-# A few accents fit several code pages about equally, so the commonest gets a head start.
-_COMMONEST, _LEAST_CONFIDENCE = "cp1252", 0.02
+# A few accents fit several code pages about equally: "déjà vu" scores best as Cyrillic.
+_HEAD_START = 0.02
 
 
 def is_piped(path: Path) -> bool:
@@ -71,26 +72,14 @@ def start_of(path: Path) -> bytes:
 
 
 def encoding_of(path: Path) -> str:
-    """The name of the codec that decodes the file."""
+    """The name of the codec that decodes the file. A guess is logged as a warning."""
     with open_bytes(path, sys.maxsize) as file:
         head = file.read(_SAMPLE) + file.readline(_SAMPLE)
     if head.isascii() or _is_utf8(head):
         return "utf-8"
-    import chardet
-
     # Lines of plain ASCII say nothing about the encoding, and would outvote those that do.
     lines = [head] if b"\0" in head else head.splitlines(keepends=True)  # UTF-16 stays whole.
-    sample = b"".join(line for line in lines if not line.isascii())
-    guesses = chardet.detect_all(
-        sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
-    )
-    scores = {guess["encoding"]: guess["confidence"] for guess in guesses}
-    if _COMMONEST in scores:
-        scores[_COMMONEST] += _LEAST_CONFIDENCE
-    best = max(scores, key=scores.__getitem__)
-    if best is None or scores[best] < _LEAST_CONFIDENCE:
-        raise _undecodable(path)
-    return best
+    return _guessed(path, b"".join(line for line in lines if not line.isascii()))
 
 
 def _is_utf8(content: bytes) -> bool:
@@ -101,10 +90,28 @@ def _is_utf8(content: bytes) -> bool:
     return beyond_ascii >= 5 * broken
 
 
+@lru_cache(maxsize=16)
+def _guessed(path: Path, sample: bytes) -> str:
+    import chardet
+
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
+    )
+    best = max(guesses, key=lambda x: x["confidence"] + _HEAD_START * (x["encoding"] == "cp1252"))
+    if (encoding := best["encoding"]) is None:
+        raise _undecodable(path)
+    if not encoding.startswith("utf"):
+        words = (word for word in sample.decode(encoding, "replace").split() if not word.isascii())
+        logging.getLogger("faircall").warning(
+            "%s is not UTF-8, and was read as %s, as in %r. If that is garbled, save it as UTF-8.",
+            *(path, encoding, next(words, "")[:40]),
+        )
+    return encoding
+
+
 def _undecodable(path: Path) -> InputError:
     return InputError(
-        f"{path} is not text, mixes encodings, or is in one that cannot be told for sure. "
-        'Save it as UTF-8; Excel calls that "CSV UTF-8".'
+        f'{path} is not text, or mixes encodings. Save it as UTF-8; Excel calls that "CSV UTF-8".'
     )
 
 
