@@ -212,7 +212,7 @@ def test_what_is_held_is_not_released_when_the_source_fails():
         next(stream)
 
 
-def test_the_input_guard_runs_beside_the_call():
+def test_the_input_guard_can_run_beside_the_call():
     meeting = threading.Barrier(2, timeout=20)
 
     def model(text):
@@ -221,12 +221,12 @@ def test_the_input_guard_runs_beside_the_call():
 
     guard = Guard(RULES | {"model": model})
 
-    @guarded(input=guard)
+    @guarded(input=guard, input_first=False)
     def answer(question):
         meeting.wait()
         return question.upper()
 
-    @guarded(input=guard)
+    @guarded(input=guard, input_first=False)
     def chunks(question):
         meeting.wait()
         yield from question
@@ -239,9 +239,9 @@ def test_the_input_guard_runs_beside_the_call():
         assert blocked.value.check.status == "fail"
 
 
-def test_a_call_with_side_effects_can_wait_for_the_input_guard():
+def test_a_blocked_input_never_reaches_the_function():
     sent = []
-    send = guarded(input=model_guard(), input_first=True)(lambda text: sent.append(text))
+    send = guarded(input=model_guard())(lambda text: sent.append(text))
     send("Hello")
     with pytest.raises(Blocked):
         send("SECRET")
@@ -273,7 +273,9 @@ def test_a_blocked_input_cancels_an_async_call():
         return ["leak"]
 
     with pytest.raises(Blocked):
-        asyncio.run(guarded(input=Guard(RULES | {"model": slowly}))(answer)("Hello"))
+        asyncio.run(
+            guarded(input=Guard(RULES | {"model": slowly}), input_first=False)(answer)("Hello")
+        )
     assert ended == ["Hello"]
 
 

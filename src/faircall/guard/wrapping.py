@@ -20,12 +20,13 @@ def guarded(
     *,
     input: Guard | Source | None = None,
     output: Guard | Source | None = None,
-    input_first: bool = False,
+    input_first: bool = True,
 ) -> Callable[[F], F]:
     """Decorate a function, sync or async, from a user's text to a reply or its chunks.
 
-    The text is its first argument, after any `self`. `input` checks it while the function runs,
-    or before if `input_first`. Only what both guards allow comes out; else it raises Blocked.
+    The text is its first argument, after any `self`. `input` checks it before the function runs,
+    or meanwhile if `input_first` is false. Only what both guards allow comes out; else it raises
+    Blocked.
     """
     if input is None and output is None:
         raise InputError("`guarded` needs an `input` guard, an `output` guard or both.")
