@@ -200,6 +200,13 @@ def test_unlabelled_runs_are_compared_on_the_mean_or_the_rate(
         assert result.status == (verdict != "better")
 
 
+def test_rescoring_reads_the_labels_from_the_column_that_the_run_read(cli):
+    cases = [case | {"final": 4} for case in labelled([1] * 3)]
+    cli("eval", function_job("4", cases), "--column", "expected=final")
+    assert [cli("rescore", "--json").json["percent_correct"] for _ in range(2)] == [100, 100]
+    assert cli("rescore", "--column", "expected=expected", "--json").json["percent_correct"] == 0
+
+
 def test_percent_correct_is_of_the_labelled_cases():
     run = scored(FLAG, [True] * 10 + [None] * 100, [True] * 8 + [False, OSError()] + [True] * 100)
     assert run.percent_correct == 80

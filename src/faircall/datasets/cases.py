@@ -104,6 +104,12 @@ def files_in(cases: Iterable[Case]) -> list[Path]:
     return [file.path for file in files if not is_piped(file.path)]
 
 
+def columns_in(cases: Iterable[Case]) -> dict[str, dict[str, str]]:
+    """For each file that `load_cases` read with a mapping of columns, that mapping."""
+    files = cases.files if isinstance(cases, CaseFiles) else []
+    return {str(file.path.absolute()): file.reader.columns for file in files if file.reader.columns}
+
+
 Cases = str | Path | Iterable[str | Path] | Iterable[Case | Mapping[str, Any]]
 """A case file or several, a data frame, or Case objects or flat records. All are checked alike."""
 

@@ -15,7 +15,7 @@ from faircall.core.messages import Usage
 from faircall.core.spelling import number
 from faircall.core.verdict import Failure, Trial, Verdict
 from faircall.datasets.case_fields import CaseReader
-from faircall.datasets.cases import Cases, files_in, load_cases
+from faircall.datasets.cases import CaseFile, CaseFiles, Cases, columns_in, files_in, load_cases
 from faircall.evaluation.evaluate import as_store
 from faircall.evaluation.run import Run
 from faircall.evaluation.totals import outcome_of
@@ -135,9 +135,15 @@ def rescore(
 ) -> Run:
     """A new run with `run`'s verdicts and the labels that `cases` has now. No model is called.
 
-    By default `cases` is the file that the run used. A case that has since gone is left out.
+    By default `cases` is the file that the run used, with the same columns. A case that has since
+    gone is left out.
     """
-    decision = run.decision
+    decision, used = run.decision, run.header.columns
+    if cases is None and used and run.header.cases:
+        cases = CaseFiles(
+            CaseFile(decision, file, {**used.get(str(file), {}), **(columns or {})})
+            for file in run.header.case_files
+        )
     source = load_cases(decision, run.header.cases if cases is None else cases, columns)
     now = list(source)
     by_id, by_text = {case.id: case for case in now}, {case.fingerprint: case for case in now}
@@ -171,6 +177,7 @@ def rescore(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         planned=len(trials) + run.header.planned - run.count,
         cases=RunHeader.named(files_in(source)) or run.header.cases,
+        columns=columns_in(source) if files_in(source) else used,
         notes=[note],
         calls=0,
         cost=0.0,

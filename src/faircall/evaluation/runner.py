@@ -15,6 +15,7 @@ from faircall.core.errors import FATAL_KINDS, DecisionError, InputError, listing
 from faircall.core.loop import together
 from faircall.core.messages import Need
 from faircall.core.verdict import Failure, Trial
+from faircall.datasets.cases import columns_in
 from faircall.evaluation.job import Job
 from faircall.evaluation.run import Run, StoredTrials
 from faircall.evaluation.totals import Totals
@@ -117,6 +118,7 @@ def new_header(job: Job) -> RunHeader:
         folder=str(decision.folder),
         path=str(decision.path) if decision.path else None,
         cases=RunHeader.named(job.files),
+        columns=columns_in(job.source),
         planned=job.planned,
         repeat=job.repeat,
         notes=list(job.warnings),

@@ -33,6 +33,8 @@ class RunHeader(msgspec.Struct, kw_only=True):
     folder: str
     path: str | None = None
     cases: str | list[str] | None = None
+    columns: dict[str, dict[str, str]] = {}
+    """For each case file that was read with a mapping of columns, that mapping."""
     planned: int
     repeat: int = 1
     notes: list[str] = []
