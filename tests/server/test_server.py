@@ -159,6 +159,13 @@ def test_the_decision_log_reads_back_as_unlabelled_cases(cli):
     assert cli("eval", "terms.yaml", "--cases", log, "--since", "1d", "--json").json["count"] == 3
 
 
+def test_git_ignores_the_decision_log_in_a_folder_that_holds_other_files():
+    Path("log").mkdir()
+    Path("log/notes.txt").touch()
+    with serving(checks=[terms()], log=Path("log")):
+        assert Path("log/.gitignore").read_text() == "/terms.jsonl*\n"
+
+
 def read_in_pieces(data, cuts):
     reader, places = EventReader(), sorted(cut % (len(data) + 1) for cut in cuts)
     pieces = [data[a:b] for a, b in zip([0, *places], [*places, len(data)], strict=True)]

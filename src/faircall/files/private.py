@@ -1,15 +1,18 @@
-"""The store holds users' text, so keep it from other accounts and from git."""
+"""Keep files that hold users' text from other accounts and from git."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 
-def make_private(database: Path) -> None:
-    """Call this before the first write: SQLite gives its side files the mode of the main one."""
-    folder, patterns = database.parent, [f"{database.name}*", "batches/"]
+def make_private(folder: Path, patterns: Sequence[str]) -> None:
+    """Make the files that match `patterns` their owner's alone, and have git ignore them.
+
+    A folder that holds nothing else is ignored whole.
+    """
     own = {file for pattern in patterns for file in folder.glob(pattern)}
     for file in own:
-        # A side file may have just gone, and another user's store is theirs to set.
+        # A file may have just gone, and another user's is theirs to set.
         with suppress(FileNotFoundError, PermissionError):
             file.chmod(file.stat().st_mode & 0o700)
     ignore = folder / ".gitignore"

@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from faircall.core.case import Case
 from faircall.core.errors import InputError
 from faircall.datasets.case_fields import case_record
+from faircall.files.private import make_private
 from faircall.guard import Check
 from faircall.pipeline.decision import Decision
 
@@ -50,12 +51,12 @@ class Records:
         self._warned = False
         if log:
             try:
-                if not log.is_dir():
-                    log.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    (log / ".gitignore").write_text("*\n")
-                for name in names:
-                    _append(log / f"{name}.jsonl", b"")
-                    (log / f"{name}.jsonl").chmod(0o600)  # It may have been there before.
+                log.mkdir(mode=0o700, parents=True, exist_ok=True)
+                files = [f"{name}.jsonl" for name in names]
+                for file in files:
+                    _append(log / file, b"")
+                # A log that was rotated keeps the start of its name.
+                make_private(log, [f"{file}*" for file in files])
             except OSError as error:
                 raise InputError(f"{log} cannot hold the log: {error.strerror}.") from None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from faircall.core.errors import StoreError
-from faircall.store.folder import make_private
+from faircall.files.private import make_private
 from faircall.store.schema import is_current, migrate
 
 _PATIENCE = 60.0
@@ -35,7 +35,8 @@ class Database:
             weakref.finalize(self, self._connection.close).atexit = False
             try:
                 if outdated := not is_current(self._connection):
-                    make_private(path)
+                    # Before the first write: SQLite gives its side files the mode of the main one.
+                    make_private(path.parent, [f"{path.name}*", "batches/"])
                 self._use_write_ahead_log()
                 if outdated:
                     migrate(self._connection)
