@@ -192,7 +192,7 @@ def test_the_sentence_never_moves_from_a_figure_to_itself():
 def test_scoring_again_does_not_lose_a_mapped_column_or_the_new_file(cli, two_prompts):
     write_cases("gold.jsonl", [{"input": f"text {n}", "gold": ["rude"]} for n in range(4)])
     cli("eval", "lax.yaml", "--cases", "gold.jsonl", "--column", "expected=gold")
-    assert "--column expected=NAME" in cli("rescore").err
+    assert "--column expected=NAME" in cli("rescore", "--cases", "gold.jsonl").err
     write_cases("fixed.jsonl", [{"input": f"text {n}", "expected": []} for n in range(4)])
     assert cli("rescore", "--cases", "fixed.jsonl", "--json").json["percent_correct"] == 100
     assert cli("rescore", "--json").json["percent_correct"] == 100

@@ -112,11 +112,17 @@ def _from_summary(
         None if tokens is None else round(tokens), cost=number(summary.get("cost_per_case"))
     )
     latency = number(summary.get("average_latency")) or 0.0
+    labels, fingerprints = (
+        found if isinstance(found := summary.get(key), dict) else {}
+        for key in ("expected", "fingerprints")
+    )
     for name, answers in verdicts.items():
-        case = known.get(name) or Case(id=name, inputs={})
-        if isinstance(labels := summary.get("expected"), dict) and name in labels:
+        case = known.get(name)
+        if case is None or fingerprints.get(name, case.fingerprint) != case.fingerprint:
+            case = Case(id=name, inputs={})
+        if (label := labels.get(name)) is not None:
             with suppress(InputError):  # The definition may no longer have this label.
-                case = replace(case, expected=decision.shape.read(labels[name], case.tools))
+                case = replace(case, expected=decision.shape.read(label, case.tools))
         for actual in answers:
             if actual is None:
                 yield Trial(case, error=Failure("error", "The case got no verdict."))

@@ -71,14 +71,13 @@ def summary(run: Run, by: Sequence[str] = ()) -> dict[str, Any]:
 def _as_baseline(run: Run) -> dict[str, Any]:
     """What makes a summary usable as a baseline."""
     if run.count > _MOST_VERDICTS:
-        return {"verdicts": None, "expected": None}
-    verdicts, expected = {}, {}
-    for trials in run.by_case():
-        case = trials[0].case
-        verdicts[case.id] = [_actual(run.decision, trial.verdict) for trial in trials]
-        if case.expected is not None:
-            expected[case.id] = run.decision.shape.written(case.expected)
-    return {"verdicts": verdicts, "expected": expected}
+        return dict.fromkeys(("verdicts", "expected", "fingerprints"))
+    decision, by_id = run.decision, {trials[0].case.id: trials for trials in run.by_case()}
+    return {
+        "verdicts": {id_: [_actual(decision, t.verdict) for t in ts] for id_, ts in by_id.items()},
+        "expected": {id_: decision.shape.written(ts[0].case.expected) for id_, ts in by_id.items()},
+        "fingerprints": {id_: trials[0].case.fingerprint for id_, trials in by_id.items()},
+    }
 
 
 def _slice(totals: Totals) -> dict[str, Any]:
