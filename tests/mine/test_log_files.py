@@ -34,6 +34,15 @@ def test_every_file_of_a_folder_is_read_or_named():
     assert summary.notes[0].startswith(f"Skipped {Path('logs/error.log')}")
 
 
+def test_broken_bytes_cost_only_their_own_record():
+    whole = json.dumps([ASKED | {"content": "Идёт ли дождь?"}], ensure_ascii=False).encode()
+    cut = whole[: whole.index("ж".encode()) + 1]
+    Path("log.jsonl").write_bytes(b"\n".join([cut + b'"}]', whole, cut]))
+    summary, cases = mined("log.jsonl")
+    assert [case["input"] for case in cases] == ["Идёт ли дождь?"]
+    assert summary.unreadable[0].message == "some bytes are not valid text"
+
+
 def test_a_filter_on_a_field_that_no_turn_has_is_an_error():
     write_cases("log.jsonl", [{"team": "a", "messages": [ASKED, REPLIED]}])
     with pytest.raises(InputError, match='Did you mean "team"'):

@@ -3,6 +3,7 @@
 import gzip
 import io
 import logging
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -101,10 +102,10 @@ def _guessed(path: Path, sample: bytes) -> str:
     if (encoding := best["encoding"]) is None:
         raise _undecodable(path)
     if not encoding.startswith("utf"):
-        words = (word for word in sample.decode(encoding, "replace").split() if not word.isascii())
+        word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", sample.decode(encoding, "replace"))
         logging.getLogger("faircall").warning(
             "%s is not UTF-8, and was read as %s, as in %r. If that is garbled, save it as UTF-8.",
-            *(path, encoding, next(words, "")[:40]),
+            *(path, encoding, word and word[0]),
         )
     return encoding
 
@@ -116,11 +117,13 @@ def _undecodable(path: Path) -> InputError:
 
 
 @contextmanager
-def open_text(path: Path, limit: int, newline: str | None = None) -> Iterator[TextIO]:
+def open_text(
+    path: Path, limit: int, newline: str | None = None, errors: str = "strict"
+) -> Iterator[TextIO]:
     """As `open_bytes`, decoded, and without any byte-order mark."""
     try:
         with open_bytes(path, limit) as file:
             encoding = encoding_of(path).replace("utf-8", "utf-8-sig")
-            yield io.TextIOWrapper(file, encoding, newline=newline)
+            yield io.TextIOWrapper(file, encoding, errors, newline)
     except UnicodeDecodeError:
         raise _undecodable(path) from None

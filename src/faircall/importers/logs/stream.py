@@ -15,6 +15,7 @@ from faircall.files.tables import LARGEST_FILE
 LONGEST_RECORD = 64 * 2**20
 _CHUNK = 2**16
 _GAP = re.compile(r"[\s,\ufeff]*")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -33,7 +34,7 @@ class _Broken(Exception):
 
 def records(path: Path) -> Iterator[Record]:
     """Each top-level value, or each item of a top-level list. A list of messages is one record."""
-    with open_text(path, LARGEST_FILE) as file:
+    with open_text(path, LARGEST_FILE, errors="surrogateescape") as file:
         text, in_list, number = _Window(file), False, 0
         while first := text.next_character():
             if first == ("]" if in_list else "[") and (in_list or not text.at_messages()):
@@ -50,8 +51,9 @@ def records(path: Path) -> Iterator[Record]:
                 rest = ", and nothing after it could be read" * in_list
                 yield Record(line, number, problem=f"{broken}{rest}")
                 return
+            problem = "some bytes are not valid text" if text.has_broken_bytes(end) else None
             text.advance(end)
-            yield Record(line, number, value)
+            yield Record(line, number, None if problem else value, problem)
         if in_list:
             yield Record(text.line, number + 1, problem="the file ends before its list does")
 
@@ -90,6 +92,9 @@ class _Window:
             self._indent = None if before is None else before + last[:200]
             if end < len(self._text) or not self._more():
                 return self._text[self.at : self.at + 1]
+
+    def has_broken_bytes(self, end: int) -> bool:
+        return not self._text.isascii() and bool(_UNDECODED.search(self._text, self.at, end))
 
     def at_messages(self) -> bool:
         try:
