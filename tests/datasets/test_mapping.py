@@ -176,6 +176,9 @@ def test_a_definition_can_list_files_each_with_its_own_columns(topic):
     decision = faircall.load(write_definition("listed", TOPIC, cases=listed))
     assert [case.text for case in load_cases(decision)] == ["a", "a", "b"]
     assert [case.text for case in load_cases(decision, ["c.jsonl", "b.csv"])] == ["a", "b", "b"]
+    for named in (None, "c.jsonl"):
+        cases = [*load_cases(decision.replace(cases=listed[1:]), named, {"group": "data.text"})]
+        assert [(case.text, case.group) for case in cases] == [("a", "a"), ("b", "b")]
     assert {"a.csv", "c.jsonl"} <= {file.name for file in files_of(decision)}
 
 

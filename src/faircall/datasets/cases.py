@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from faircall.core.case import Case
-from faircall.core.definition import CaseSource, Definition
+from faircall.core.definition import Definition
 from faircall.core.errors import InputError
 from faircall.datasets.case_fields import CaseReader
 from faircall.datasets.sources import Source, in_memory, open_file, read_cases
@@ -139,14 +139,13 @@ def load_cases(
 
 
 def _other_file(definition: Definition, path: Path, columns: Mapping[str, str] | None) -> CaseFile:
-    """Unless `columns` is given, a file laid out like one of the definition's is read like it."""
-
-    def is_another(own: CaseSource) -> bool:
-        return (definition.folder / own.file).resolve() != path.resolve()
-
-    for own in sorted(() if columns else definition.cases, key=is_another):
-        file = CaseFile(definition, path, own.columns)
-        if not is_another(own) or (own.columns and _has_its_columns(file)):
+    """One of the definition's files keeps its mapping, with `columns` on top. Another file that is
+    laid out like one of them is read like it, unless `columns` is given."""
+    for own in definition.cases:
+        if (definition.folder / own.file).resolve() == path.resolve():
+            return CaseFile(definition, path, {**own.columns, **(columns or {})})
+    for own in () if columns else definition.cases:
+        if own.columns and _has_its_columns(file := CaseFile(definition, path, own.columns)):
             return file
     return CaseFile(definition, path, columns)
 
