@@ -32,6 +32,8 @@ def full_width(text):
         ("blue heron", "**Blue** Heron"),
         ("blue heron", "<b>Blue</b> `Heron`"),
         ("blue heron", "Blue-Heron"),
+        ("blue heron", "[Blue](https://birds.example/b) [Heron](h)"),
+        ("blue heron", "Blue&nbsp;Heron"),
         ("blue heron", "blue\u200bheron"),
         ("blue heron", "BLUE_HERON"),
         ("blue heron", full_width("Blue Heron")),

@@ -14,7 +14,8 @@ _APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u201b\u02bc\u00b4\u2032
 _LETTER = r"\p{Word_Break=ALetter}\p{Word_Break=Hebrew_Letter}\p{Word_Break=Numeric}"
 _IS_LETTER, _IS_HANGUL = regex.compile(f"[{_LETTER}]"), regex.compile(r"\p{Hangul}")
 _MARK = regex.compile(r"\p{M}")
-_SEPARATOR = r"(?:[\s\p{Dash}_*]|</?[a-z]{1,6}>)++"
+# Spaces, hyphens and emphasis, the two ends of a Markdown link, and HTML.
+_SEPARATOR = r"(?:[\s\p{Dash}_*\[]|\](?:\([^()\s]{0,2000}\))?|</?[a-z]{1,6}>|&nbsp;)++"
 _BETWEEN_WORDS = regex.compile(r"\s+|(?<=\w)[\p{Dash}_](?=\w)")
 
 
