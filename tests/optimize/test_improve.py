@@ -307,6 +307,20 @@ def test_without_a_reliable_gain_the_best_is_only_in_the_store(cli, provider):
     assert cli("improve", "d.yaml", "--out", "new.yaml", "--json").json["out"] is None
 
 
+def test_without_a_reliable_gain_the_original_is_exported(cli, provider):
+    def respond(seen):
+        if not seen.tools:
+            return RULE
+        helped = len(seen.turns) > 1 and "weather" in seen.text and " test " not in seen.text
+        return Answer(calls=[("web_search", {"query": "q"})]) if helped else "I know."
+
+    provider.respond(respond)
+    write_definition("d.yaml", SEARCH, cases=write_cases("cases.jsonl", CASES))
+    result = cli("improve", "d.yaml", "--out", "new.yaml", "--export", "anthropic")
+    assert fetch_best(cli, result.err).examples
+    assert result.json["messages"] == []
+
+
 def test_examples_are_masked_before_they_are_scored_and_the_writer_sees_no_details(provider):
     def respond(seen):
         if not seen.tools:

@@ -69,7 +69,10 @@ def command(
         found = _search(Improver(start, cases, options), out)
         if found.reliable:
             found.save(out, force=force)
-        exported = {"export": request_fields(found.decision, export)} if export else {}
+        proven = found.decision if found.reliable else found.start
+        exported = {"export": request_fields(proven, export)} if export else {}
+        if export and not found.reliable:
+            say("With no reliable gain, the export is of the original definition.")
         if as_json:
             counts = {"calls": found.calls, "search_calls": found.search_calls, "cost": found.cost}
             told = {"reliable": found.reliable, "sentence": found.sentence}
