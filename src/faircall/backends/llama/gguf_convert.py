@@ -1,40 +1,34 @@
-"""Convert a SmolLM2-style checkpoint (safetensors) to an 8-bit GGUF file, without torch."""
+"""Convert a SmolLM2 or SmolLM3 checkpoint (safetensors) to an 8-bit GGUF file, without torch."""
 
 import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import gguf
+import ml_dtypes  # noqa: F401  # It gives numpy the bfloat16 that safetensors asks for by name.
 import numpy as np
+from gguf import TokenType
 from numpy.typing import NDArray
+from safetensors import safe_open
 
+from faircall.backends import hub
 from faircall.core.errors import InputError
 
-CHECKPOINT_FILES = ("config.json", "tokenizer.json")
 
-
-def check_convertible(checkpoint: Path) -> None:
-    config, tokenizer = _settings(checkpoint)
-    if config.get("model_type") != "llama" or '"Digits"' not in json.dumps(
-        tokenizer["pre_tokenizer"]
-    ):
-        raise InputError(
-            "Only SmolLM2 models can be converted. Name a GGUF file or a GGUF repository."
-        )
-
-
-def _settings(checkpoint: Path) -> list[dict[str, Any]]:
-    return [json.loads((checkpoint / name).read_bytes()) for name in CHECKPOINT_FILES]
-
-
-def convert(checkpoint: Path, target: Path) -> None:
-    config, tokenizer = _settings(checkpoint)
-    writer = gguf.GGUFWriter(target, "llama")
+def convert(repository: str, target: Path) -> None:
+    """Write the GGUF file. Another kind of model is refused before its weights are fetched."""
+    config, tokenizer = _json(repository, "config.json"), _json(repository, "tokenizer.json")
+    architecture, pre_tokenizer = _family(config, tokenizer)
+    files = _weight_files(repository, architecture)
+    print(f"Converting {repository} for llama.cpp, once.", file=sys.stderr)
+    writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
     _describe(writer, config)
+    writer.add_tokenizer_pre(pre_tokenizer)
     _add_vocabulary(writer, tokenizer, config)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weights in _tensors(checkpoint / "model.safetensors"):
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    for name, weights in _tensors(files):
         if "q_proj" in name:
             weights = _interleave(weights, config["num_attention_heads"])
         elif "k_proj" in name:
@@ -50,6 +44,25 @@ def convert(checkpoint: Path, target: Path) -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _json(repository: str, name: str) -> Any:
+    return json.loads(hub.fetch(repository, name).read_bytes())
+
+
+def _family(config: dict[str, Any], tokenizer: dict[str, Any]) -> tuple[gguf.MODEL_ARCH, str]:
+    """llama.cpp's names for the model's architecture and for its way of splitting text."""
+    kind = config.get("model_type")
+    if kind == "llama" and '"Digits"' in json.dumps(tokenizer["pre_tokenizer"]):
+        return gguf.MODEL_ARCH.LLAMA, "smollm"
+    # The file is not given a scaling, so a model that needs one would run with wrong positions.
+    if kind == "smollm3" and not config.get("rope_scaling"):
+        # "smaug-bpe" splits alike, but breaks up whole words that no merge builds, such as "Việt".
+        return gguf.MODEL_ARCH.SMOLLM3, "llama-bpe"
+    raise InputError(
+        "Only SmolLM2 and SmolLM3 models without RoPE scaling can be converted. "
+        "Name a GGUF file or a GGUF repository."
+    )
 
 
 def _describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -68,34 +81,42 @@ def _describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 def _add_vocabulary(
     writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: dict[str, Any]
 ) -> None:
-    vocabulary = tokenizer["model"]["vocab"]
+    added = tokenizer["added_tokens"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    # A control token is left out of a reply's text, where `<tool_call>` must be seen.
+    kinds = {
+        token["content"]: TokenType.CONTROL if token["special"] else TokenType.USER_DEFINED
+        for token in added
+    }
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([kinds.get(token, TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
 
 
-def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """Read bfloat16 tensors as float32; numpy has no bfloat16, so safetensors' loader cannot."""
-    raw = np.memmap(path, dtype=np.uint8, mode="r")
-    start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
-    header = json.loads(raw[8:start].tobytes())
-    header.pop("__metadata__", None)
-    for name, entry in header.items():
-        if entry["dtype"] != "BF16":
-            raise InputError(f"{path}: {name} is {entry['dtype']}; only BF16 can be converted.")
-        begin, end = entry["data_offsets"]
-        halves = np.asarray(raw[start + begin : start + end]).view(np.uint16)
-        yield name, (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+def _weight_files(repository: str, architecture: gguf.MODEL_ARCH) -> list[Path]:
+    """SmolLM2 is published as one file, and SmolLM3 as shards with an index."""
+    if architecture == gguf.MODEL_ARCH.LLAMA:
+        return [hub.fetch(repository, "model.safetensors")]
+    shards = _json(repository, "model.safetensors.index.json")["weight_map"]
+    return [hub.fetch(repository, name) for name in sorted(set(shards.values()))]
+
+
+def _tensors(files: list[Path]) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    for file in files:
+        with safe_open(file, framework="numpy") as tensors:
+            for name in tensors.offset_keys():
+                if (kind := tensors.get_slice(name).get_dtype()) not in ("BF16", "F16", "F32"):
+                    raise InputError(
+                        f"{file}: {name} is {kind}, and cannot be converted. "
+                        "Name the model's unquantised repository, or a GGUF one."
+                    )
+                yield name, tensors.get_tensor(name).astype(np.float32)
 
 
 def _interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import sys
 import tempfile
 import threading
 from dataclasses import dataclass
@@ -71,14 +70,10 @@ def gguf_file(source: str) -> Path:
         kept.unlink(missing_ok=True)
         kept.symlink_to(found)
         return found
-    from faircall.backends.llama.gguf_convert import CHECKPOINT_FILES, check_convertible, convert
+    from faircall.backends.llama.gguf_convert import convert
 
-    folder = [hub.fetch(repository, file) for file in CHECKPOINT_FILES][-1].parent
-    check_convertible(folder)
-    hub.fetch(repository, "model.safetensors")
-    print(f"Converting {repository} for llama.cpp, once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
-        convert(folder, Path(scratch) / kept.name)
+        convert(repository, Path(scratch) / kept.name)
         (Path(scratch) / kept.name).replace(kept)
     return kept
 
@@ -96,6 +91,18 @@ def _fetched(repository: str, file: str) -> Path:
     return first
 
 
+def _our_template(head: bytes) -> str | None:
+    """The chat template that replaces the model's own, by the names at the start of its file."""
+    # A GGUF string follows its length, in eight bytes.
+    if b"\x07\0\0\0\0\0\0\0smollm3" in head:
+        # Its own template thinks, holds today's date, and drops an assistant's earlier calls.
+        return "smollm3.jinja"
+    if b"\x06\0\0\0\0\0\0\0smollm" in head and b"smollm3" not in head.lower():
+        # SmolLM2's own template silently drops the tools that the model was trained to use.
+        return "smollm.jinja"
+    return None
+
+
 def _start(file: Path) -> Llama:
     import xllamacpp
 
@@ -106,9 +113,8 @@ def _start(file: Path) -> Llama:
     key = secrets.token_urlsafe()
     params = xllamacpp.CommonParams()
     params.model.path = str(file)
-    if is_smollm := b"\x06\0\0\0\0\0\0\0smollm" in head and b"smollm3" not in head.lower():
-        # SmolLM2's own template silently drops the tools that the model was trained to use.
-        params.chat_template = Path(__file__).with_name("smollm.jinja").read_text("utf-8")
+    if template := _our_template(head):
+        params.chat_template = Path(__file__).with_name(template).read_text("utf-8")
     params.api_keys = [key]
     params.n_ctx = _CONTEXT
     params.n_parallel = 1  # One slot keeps the shared prefix in its cache.
@@ -124,4 +130,4 @@ def _start(file: Path) -> Llama:
         server = xllamacpp.Server(params)
     except RuntimeError as error:
         raise InputError(f"llama.cpp could not load {file}: {error}") from None
-    return Llama(server.listening_address, key, server, is_smollm)
+    return Llama(server.listening_address, key, server, template is not None)
