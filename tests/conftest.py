@@ -1,7 +1,9 @@
+import ast
 import io
 import json
 import os
 import sys
+import threading
 from dataclasses import dataclass
 
 import pytest
@@ -21,6 +23,15 @@ settings.register_profile(
 settings.load_profile("quick")
 
 NOWHERE = "http://127.0.0.1:9"
+
+
+def parse_alone(*arguments, parse=ast.parse, lock=threading.RLock(), **options):  # noqa: B008
+    with lock:
+        return parse(*arguments, **options)
+
+
+# pytest parses the modules that threads import, and early Python 3.11 fails if two do so at once.
+ast.parse = parse_alone
 
 
 @pytest.fixture(autouse=True)

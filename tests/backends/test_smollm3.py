@@ -99,7 +99,13 @@ def checkpoint(monkeypatch, tmp_path):
     write_checkpoint(tmp_path)
     monkeypatch.setenv("FAIRCALL_THREADS", "1")
     monkeypatch.setattr(llama, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(hub, "fetch", lambda _, name: tmp_path / name)
+
+    def fetch(_, name):
+        if not (tmp_path / name).exists():
+            raise faircall.InputError(f"There is no {name}.")
+        return tmp_path / name
+
+    monkeypatch.setattr(hub, "fetch", fetch)
     return tmp_path
 
 

@@ -164,7 +164,7 @@ def test_a_repeated_case_gets_its_own_id_and_the_same_split():
         ),
         ("c.xlsx", "PK\x03\x04", "cannot be read as a workbook"),
         ("c.parquet", "PAR1", "not a whole Parquet file"),
-        ("c.csv.gz", gzip.compress(CLEAN.encode())[:-9], "unfinished gzip"),
+        ("c.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "unfinished gzip"),
         ("c.csv", bytes(range(256)) * 4, "Save it as UTF-8"),
         ("c.jsonl", '{"input": "a"}\n{"input": }\n', "line 2: not valid JSON"),
         (

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ def convert(repository: str, target: Path) -> None:
     """Write the GGUF file. Another kind of model is refused before its weights are fetched."""
     config, tokenizer = _json(repository, "config.json"), _json(repository, "tokenizer.json")
     architecture, pre_tokenizer = _family(config, tokenizer)
-    files = _weight_files(repository, architecture)
+    files = hub.weight_files(partial(hub.fetch, repository))
     print(f"Converting {repository} for llama.cpp, once.", file=sys.stderr)
     writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
     _describe(writer, config)
@@ -97,14 +98,6 @@ def _add_vocabulary(
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-
-
-def _weight_files(repository: str, architecture: gguf.MODEL_ARCH) -> list[Path]:
-    """SmolLM2 is published as one file, and SmolLM3 as shards with an index."""
-    if architecture == gguf.MODEL_ARCH.LLAMA:
-        return [hub.fetch(repository, "model.safetensors")]
-    shards = _json(repository, "model.safetensors.index.json")["weight_map"]
-    return [hub.fetch(repository, name) for name in sorted(set(shards.values()))]
 
 
 def _tensors(files: list[Path]) -> Iterator[tuple[str, NDArray[np.float32]]]:

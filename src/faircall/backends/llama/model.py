@@ -93,6 +93,10 @@ class LocalModel(RemoteModel):
         return body
 
     async def __call__(self, request: Request) -> Reply:
+        # The server names its model by a path, which has no place in a report.
+        return replace(await self._reply(request), model_version=None)
+
+    async def _reply(self, request: Request) -> Reply:
         served = await asyncio.to_thread(llama.serve, self.source)
         # Only our own template is known to open a reply with its call.
         if request.need == "all" or not served.has_our_template:
