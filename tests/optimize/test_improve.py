@@ -409,3 +409,20 @@ def test_the_winner_is_fitted_on_more_cases_than_the_start(provider):
     asked = [seen for seen in provider.requests if not is_writer(seen)]
     taught = [len(seen.turns) > 1 for seen in asked if " train " in seen.text]
     assert taught.count(True) > taught.count(False)
+
+
+@pytest.mark.parametrize("prompt_can_win", [False, True])
+def test_a_classifier_that_beats_the_best_prompt_is_named(cli, provider, prompt_can_win):
+    provider.respond(needs_the_rule() if prompt_can_win else guess)
+    write_definition("d.yaml", FLAG)
+    result = cli("improve", "d.yaml", "--cases", write_cases("c.jsonl", CASES), "--out", "new.yaml")
+    command = re.search("f1 1.00 against 0.*Make it with: faircall (.*)", result.err)
+    assert bool(command) != prompt_can_win
+    if command:
+        assert cli(*command[1].split()).status == 0
+        learned = faircall.load(FLAG | {"model": "learned/d.learned.json"})
+        assert learned.decide("weather now 5").labels == ("urgent",)
+
+
+def guess(seen):
+    return "Be careful." if is_writer(seen) else {"urgent": coin(seen.text) < 0.5}

@@ -12,6 +12,7 @@ from faircall.core.loop import wait_for
 from faircall.definitions.references import files_of
 from faircall.optimize.export import check_form, request_fields
 from faircall.optimize.improvement import Improvement, Improver, Options
+from faircall.optimize.rival import better_classifier
 from faircall.optimize.saving import check_target, yaml_diff
 from faircall.optimize.search import Step
 from faircall.report import exports
@@ -66,9 +67,10 @@ def command(
         options = Options(goal=goal, min_precision=min_precision, writer=writer, meanings=meanings)
         options |= Options(max_calls=max_calls, max_cost=max_cost, concurrency=concurrency)
         options |= Options(seed=seed, columns=columns, store=store)
-        found = _search(Improver(start, cases, options), out)
+        found = _search(improver := Improver(start, cases, options), out)
         if found.reliable:
             found.save(out, force=force)
+        rival = wait_for(better_classifier(found, improver.splits))
         proven = found.decision if found.reliable else found.start
         exported = {"export": request_fields(proven, export)} if export else {}
         if export and not found.reliable:
@@ -78,11 +80,24 @@ def command(
             told = {"reliable": found.reliable, "sentence": found.sentence}
             told |= {"out": str(out) if found.reliable else None, "run": found.comparison.after.id}
             compared = {"comparison": found.comparison.as_dict()}
+            compared |= {"classifier": rival.as_dict()} if rival else {}
             print_json(found.history | counts | told | exported | compared)
         elif export:
             print_json(exported["export"])
         if not as_json:
             _print(found, out, aside=bool(export))
+        if rival:
+            given = [
+                *(f"--cases={c}" for c in cases or ()),
+                *(f"--column={c}" for c in column or ()),
+            ]
+            learn = shlex.join(["faircall", "learn", definition, *given])
+            change = rival.metrics[rival.metric]
+            say(
+                f"A trained classifier beats the best prompt on test: {rival.metric} "
+                f"{figure(change.after)} against {figure(change.before)}. It needs no key, but "
+                f"gives no reasons or arguments. Make it with: {learn}"
+            )
         if report:
             exports.export_comparison(found.comparison, report, found.history)
         if found.comparison.errored:
