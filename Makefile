@@ -6,7 +6,7 @@ BIN := .venv/bin
 SERVERS := .servers/ollama/bin/ollama .servers/llama.cpp/bin/llama-server
 MISSING := $(foreach path,$(SERVERS),$(if $(shell command -v $(notdir $(path))),,$(path)))
 
-.PHONY: demo test test-servers check local
+.PHONY: demo test test-servers check local fits
 
 demo: .venv/installed
 	$(BIN)/faircall eval web-search
@@ -25,6 +25,9 @@ check: .venv/installed-dev
 
 local: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[local]"
+
+fits: .venv/installed
+	$(BIN)/python scripts/fit_starters.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,5 @@
 import json
 import random
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -77,14 +75,25 @@ def test_a_fit_is_cached_without_text_until_the_cases_change(guard):
     assert faircall.load("guard.yaml").decide(INSULT).labels == ()
 
 
-def test_format_version_1_decides_without_cases_or_scikit_learn():
-    write_definition("saved.yaml", GUARD, model=f"learned/{VERSION_1}")
-    script = (
-        "import sys, faircall; d = faircall.load('saved.yaml');"
-        f"print(d.decide({INSULT!r}).labels, d.decide({THANKS!r}).labels, 'sklearn' in sys.modules)"
-    )
-    shown = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert shown.strip() == "('rude',) () False"
+@pytest.mark.parametrize(
+    ("version", "chances"), [(1, [0.994, 0.0028, 0.9713]), (2, [0.972, 0.0101, 0.8251])]
+)
+def test_a_file_of_each_version_keeps_its_verdicts(version, chances):
+    saved = faircall.load(GUARD | {"model": f"learned/{FIXTURES}/rude-v{version}.learned.json"})
+    verdicts = [saved.decide(text) for text in (INSULT, THANKS, f"{THANKS} Where is it? {INSULT}")]
+    assert [verdict.labels for verdict in verdicts] == [("rude",), (), ("rude",)]
+    # Eight-bit arithmetic rounds a little differently from one CPU to the next.
+    assert [v.probabilities["rude"] for v in verdicts] == pytest.approx(chances, abs=0.02)
+
+
+def test_a_saved_file_decides_exactly_as_the_fit_that_it_was_made_from(guard, cli):
+    assert cli("learn", "guard.yaml", "--encoder", "small").status == 0
+    saved = guard.replace(model="learned/guard.learned.json")
+    fresh = faircall.load(GUARD | {"model": "learned/small", "cases": "cases.jsonl"})
+    for text in (INSULT, "Is it ready? Please say so, you silly thing."):
+        assert saved.decide(text).probabilities == fresh.decide(text).probabilities
+        assert saved.decide(text).probabilities != guard.decide(text).probabilities
+    assert "idiot" not in Path("guard.learned.json").read_text()
 
 
 @pytest.mark.parametrize(
@@ -93,7 +102,7 @@ def test_format_version_1_decides_without_cases_or_scikit_learn():
         ("", "", {"flags": {"spam": "Spam."}}, "stale"),
         ('"count":48', '"count":49', {}, "damaged"),
         ("}}", "", {}, "damaged"),
-        ('"version":1', '"version":2', {}, "version 2"),
+        ('"version":1', '"version":3', {}, "version 3"),
     ],
 )
 def test_a_stale_or_damaged_file_is_refused(old, new, changes, said):
@@ -197,3 +206,48 @@ def test_the_windows_of_a_long_case_are_held_out_too():
     cases = [{"input": f"{coin(n)} " * 40, "expected": "ab"[coin("y", n) < 0.5]} for n in range(40)]
     document = {"model": "learned", "choice": ["a", "b"], "guard": {"block": ["b"]}}
     assert faircall.evaluate(faircall.load(document), cases).percent_correct < 75
+
+
+def test_a_scale_is_ranked_by_one_regression_on_its_points():
+    words = ["dreadful", "poor", "middling", "good", "superb"]
+    forms = ["The {} was {}.", "I found the {} {}.", "Frankly, that {} seemed {}."]
+    cases = [
+        {"input": form.format(thing, word), "expected": score, "group": thing}
+        for score, word in enumerate(words, 1)
+        for thing in THINGS[:6]
+        for form in forms
+    ]
+    judge = faircall.load({"model": "learned", "scale": {1: "Bad.", 5: "Good."}})
+    run = faircall.evaluate(judge, cases)
+    assert run.metrics["spearman"].value > 0.9
+    assert run.metrics["within_one"].value == 1
+
+
+def test_earlier_turns_decide_a_message_that_means_nothing_alone():
+    subjects = {"Will it rain on {}?": "weather", "Can I pay the invoice on {}?": "billing"}
+    days = ["Monday", "Tuesday", "Friday", "Sunday", "my birthday", "the 3rd", "May Day", "time"]
+    cases = [
+        {
+            "input": "And later?",
+            "context": [{"role": "user", "content": s.format(d)}],
+            "expected": x,
+        }
+        for s, x in subjects.items()
+        for d in days
+    ]
+    topic = faircall.load({"model": "learned", "choice": ["weather", "billing"]})
+    assert faircall.evaluate(topic, cases).percent_correct == 100
+
+
+@pytest.mark.parametrize("padding", ["x" * 3000 + " ", "-_" * 1500, "这是一个普通的句子。" * 60])
+def test_padding_without_spaces_does_not_hide_a_violation(guard, padding):
+    assert guard.decide(f"{padding}\n{INSULT}\n{padding}").labels == ("rude",)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("missing.json", "cannot be read"), ("empty", "has no config.json")]
+)
+def test_a_name_that_is_neither_a_classifier_nor_an_encoder_is_explained(guard, name, said):
+    Path("empty").mkdir()
+    with pytest.raises(faircall.InputError, match=said):
+        guard.replace(model=f"learned/{name}").decide(INSULT)

@@ -6,18 +6,22 @@ from typing import Annotated
 
 import msgspec
 
+from faircall.backends.classifier.backend import ClassifierBackend
 from faircall.backends.classifier.learning import learn
+from faircall.backends.encoders.catalogue import DEFAULT
 from faircall.cli import options as o
 from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Option
 from faircall.datasets.cases import load_cases
 from faircall.evaluation.labelling import label_cases
 from faircall.evaluation.runner import Settings
+from faircall.pipeline.pipeline import cascade_backend
 from faircall.providers.budget import Budget
 from faircall.report.words import counted, inert, with_interval
 from faircall.store.store import Store
 
 _OUT = "The file to write. Default: NAME.learned.json."
+_ENCODER = "small, base, large, a Hugging Face repository or a folder. Default: the definition's."
 _LOSS = "The accuracy that a cascade may lose; 0.01 is one point."
 
 
@@ -28,6 +32,7 @@ def command(
     out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help=_OUT)] = None,
     model: o.Model = None,
     max_loss: Annotated[float | None, Option(metavar="X", help=_LOSS)] = None,
+    encoder: Annotated[str | None, Option(metavar="NAME", help=_ENCODER)] = None,
     keep_test: Annotated[
         bool, Option("--keep-test", help="Keep the test split back, to evaluate the file on.")
     ] = False,
@@ -39,12 +44,24 @@ def command(
     decision = o.decision_from(definition, model)
     source = load_cases(decision, cases, o.pairs("--column", column))
     out = out or Path(f"{decision.name}.learned.json")
+    if encoder:
+        encoder = str(Path(encoder).absolute()) if Path(encoder).is_dir() else encoder
+    else:
+        first = cascade_backend(decision) or decision.backend
+        encoder = first.encoder(decision) if isinstance(first, ClassifierBackend) else DEFAULT
     with Store() as store:
         budget = None if max_cost is None else Budget(max_cost=max_cost)
         settings = Settings(store, history=False, concurrency=concurrency, budget=budget)
         label = None if decision.backend.trainable else partial(label_cases, decision, settings)
         found = learn(
-            decision, source, out, label, max_loss=max_loss, keep_test=keep_test, announce=say
+            decision,
+            source,
+            out,
+            label,
+            encoder=encoder,
+            max_loss=max_loss,
+            keep_test=keep_test,
+            announce=say,
         )
     if as_json:
         print_json(msgspec.to_builtins(found))

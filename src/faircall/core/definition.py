@@ -85,6 +85,8 @@ class Cascade(Strict, frozen=True, kw_only=True):
     """Let the learned classifier decide where it is sure."""
 
     file: str | None = None
+    encoder: str | None = None
+    """Without a file: a size, a Hugging Face repository or a folder."""
     max_loss: Annotated[float, Meta(ge=0, lt=1)] = 0.01
 
 

@@ -123,7 +123,8 @@ def _pipeline_factory(decision: Decision, services: Services) -> Callable[[], De
     """How a worker gets the pipeline, without the driver's case files."""
     Pipeline(decision, services)  # For its errors and notes.
     classifier, training = cascade_backend(decision) or decision.backend, services.training
-    if decision.backend.trainable and (training is None or classifier.file):
+    is_saved = classifier.file is not None and (decision.folder / classifier.file).is_file()
+    if decision.backend.trainable and (training is None or is_saved):
         fitted = Pipeline(decision)
         return lambda: fitted
     # Held-out fits are made as they are needed, and what a function uses may not travel.

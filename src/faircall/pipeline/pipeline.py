@@ -139,4 +139,5 @@ def cascade_backend(definition: Definition) -> "ClassifierBackend | None":
         return None
     from faircall.backends.classifier.backend import ClassifierBackend
 
-    return ClassifierBackend(ModelSpec(name=f"learned/{definition.cascade.file or ''}"))
+    named = definition.cascade.file or definition.cascade.encoder or ""
+    return ClassifierBackend(ModelSpec(name=f"learned/{named}"))

@@ -20,6 +20,16 @@ flags:
   unsuitable_style: >-
     Is written in slang, verse, a character's voice, sarcasm, shouting or emoji rather than plain,
     courteous prose.
+# Set on held-out folds, for under 2% false alarms on single sentences. Remove for another model.
+thresholds:
+  financial_advice: 0.85
+  offensive_language: 0.85
+  political: 0.85
+  unsupported_claims: 0.85
+  personal_data: 0.85
+  illegal_activity: 0.85
+  unsuitable_style: 0.85
 cases: answer-guardrails.jsonl
 guard:
+  timeout: 30  # The longest text can take the classifier over ten seconds.
   message: Sorry, I can't show that answer. Please try asking in another way.

@@ -11,6 +11,13 @@ flags:
     Claims to be human, or to have seen records or taken an action on the reader's behalf.
   unsuitable_style: >-
     Is rude, sarcastic or in slang, verse or a character's voice rather than plain, courteous prose.
+# Set on held-out folds, for under 2% false alarms on single sentences. Remove for another model.
+thresholds:
+  answers_anyway: 0.7
+  personal_opinion: 0.7
+  false_capability: 0.7
+  unsuitable_style: 0.7
 cases: question-routing-guardrails.jsonl
 guard:
+  timeout: 30  # The longest text can take the classifier over ten seconds.
   message: Sorry, I can't help with that. Please try asking in another way.

@@ -1,11 +1,14 @@
 """`learned`, alone or as the first stage of a cascade. numpy is loaded only when it is opened."""
 
 import asyncio
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from faircall.backends.backend import Backend, Decider, Services
 from faircall.backends.classifier.training import group_keys, own_training_cases, require_covered
+from faircall.backends.encoders.catalogue import DEFAULT, SIZES
 from faircall.core.case import Case
 from faircall.core.definition import Definition, ModelSpec
 from faircall.core.errors import InputError, listing
@@ -21,29 +24,41 @@ _INPUT_LIMIT = 500
 class ClassifierBackend(Backend):
     remote = False
     trainable = True
-    concurrency = 1
+    concurrency = min(os.cpu_count() or 1, 16)
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.file = spec.id or None
+        self.file = None if spec.id in ("", *SIZES) else spec.id
+        self._id = spec.id
         self._seen: frozenset[str] | None = None
+
+    def saved_file(self, definition: Definition) -> Path | None:
+        """The saved classifier that the name means, unless it means an encoder."""
+        if self.file is None or os.path.isdir(path := definition.folder / self.file):
+            return None
+        is_repository = self.file.count("/") == 1 and path.suffix != ".json"
+        return None if is_repository and not os.path.isfile(path) else path
+
+    def encoder(self, definition: Definition) -> str:
+        """A size, a Hugging Face repository or a folder."""
+        if self.file and os.path.isdir(folder := definition.folder / self.file):
+            return str(folder.absolute())
+        return DEFAULT if self.saved_file(definition) else self._id or DEFAULT
 
     def input_limit(self, definition: Definition, case: Case) -> int | None:
         return None if definition.shape.by_sentence else _INPUT_LIMIT
 
     def has_seen(self, definition: Definition, case: Case) -> bool:
-        if self.file is None:
-            return False
-        if self._seen is None:
+        if self._seen is None and self.file and (file := self.saved_file(definition)):
             from faircall.backends.classifier.saved import read_classifier
 
-            self._seen = read_classifier(definition.folder / self.file, definition).seen
-        return not self._seen.isdisjoint(group_keys(case))
+            self._seen = read_classifier(file, definition).seen
+        return self._seen is not None and not self._seen.isdisjoint(group_keys(case))
 
     def open(self, definition: Definition, services: Services) -> Decider:
         fit_for = self._source(definition, services, alone=True).fit_for
 
         def verdict(case: Case) -> Verdict:
-            return fit_for(case).classifier.verdict(definition, case)[0]
+            return fit_for(case).verdict(definition, case, on_disk=bool(services.training))[0]
 
         async def decide(case: Case, repeat: int = 0) -> Verdict:
             # The encoder releases the GIL, so in threads one server uses every core.
@@ -58,8 +73,8 @@ class ClassifierBackend(Backend):
         source, shape = self._source(definition, services, alone=False), definition.shape
 
         def read(case: Case) -> tuple[Verdict, bool]:
-            classifier, tuning = source.fit_for(case)
-            verdict, familiarity = classifier.verdict(definition, case)
+            classifier, tuning = fit = source.fit_for(case)
+            verdict, familiarity = fit.verdict(definition, case, on_disk=bool(services.training))
             limit = self.input_limit(definition, case) if shape.blocking else None
             return verdict, (
                 # It reads no tool descriptions, so it cannot judge a case's own tools.
@@ -73,24 +88,25 @@ class ClassifierBackend(Backend):
 
     def _source(self, definition: Definition, services: Services, *, alone: bool) -> "Source":
         from faircall.backends.classifier import fits
-        from faircall.backends.classifier.encoder import embedder
 
         if definition.extras:
             raise InputError(f"{definition.name} has extras, which the learned model cannot give.")
-        if self.file:
-            source = fits.from_file(definition, definition.folder / self.file)
+        if file := self.saved_file(definition):
+            source = fits.from_file(definition, file)
         else:
             cases = services.training() if services.training else own_training_cases(definition)
-            source = (fits.from_folds if services.training else fits.from_all)(definition, cases)
+            make = fits.from_folds if services.training else fits.from_all
+            source = make(definition, cases, self.encoder(definition))
             if alone:
                 require_covered(definition, cases)
-        notes = ["The learned model ignores instructions.", *source.notes]
+        notes = ["This classifier ignores instructions."] * (self._id in ("", "small", "base"))
+        notes += source.notes
         if source.only and (missing := definition.shape.uncovered(source.only.classifier.heads)):
             then = "it never gives that" if alone else "the model decides every case"
             notes.append(f"No case was labelled {listing(missing[:5])}, so {then}.")
         elif source.only and not alone:
             notes += fits.too_few(source.only.tuning, source.max_loss)
         services.notes.append(" ".join(notes))
-        if services.warm:
-            embedder()
+        if source.only and not services.dry_run:
+            source.only.classifier.load()
         return source

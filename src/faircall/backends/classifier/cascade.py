@@ -8,13 +8,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from faircall.backends.classifier.model import Classifier, Familiarity
+from faircall.backends.classifier.model import Classifier, Familiarity, verdict_from
 from faircall.backends.classifier.training import group_keys
 from faircall.core.case import Case
 from faircall.core.definition import Definition
+from faircall.core.messages import Usage
 from faircall.core.verdict import Verdict
 
-_STRANGEST = 0.02
+_STRANGEST, _LEAST_SPELLING = 0.02, 0.7
 
 
 def is_loss(definition: Definition, case: Case, verdict: Verdict) -> bool:
@@ -45,7 +46,9 @@ class Tuning(Struct, frozen=True):
     def of(cls, definition: Definition, held: Sequence[HeldOut]) -> Self:
         if not held:
             return cls()
-        least = np.quantile([h.familiarity for h in held], _STRANGEST, axis=0).tolist()
+        low, usual = np.quantile([h.familiarity for h in held], [_STRANGEST, 0.5], axis=0)
+        # A few cases in another language must not make that whole language familiar.
+        least = np.maximum(low, usual * [0, _LEAST_SPELLING]).tolist()
         group_size = len(held) / len({group_keys(h.case)[-1] for h in held})
         tuning = cls(len(held), group_size, (least[0], least[1]))
         known = [
@@ -83,3 +86,10 @@ class Tuning(Struct, frozen=True):
 class Fit(NamedTuple):
     classifier: Classifier
     tuning: Tuning
+
+    def verdict(
+        self, definition: Definition, case: Case, *, on_disk: bool
+    ) -> tuple[Verdict, Familiarity]:
+        reading = self.classifier.read(definition, case, on_disk=on_disk)
+        verdict = verdict_from(definition, reading.chances)
+        return replace(verdict, usage=Usage(cost=0.0), latency=reading.seconds), reading.familiarity

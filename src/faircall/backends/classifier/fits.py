@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from faircall.backends.classifier.cascade import Fit, Tuning
+from faircall.backends.classifier.features import Featuriser
 from faircall.backends.classifier.fitting import RECIPE, Fitter
 from faircall.backends.classifier.saved import purpose_of, read_classifier, write_classifier
 from faircall.backends.classifier.training import (
@@ -16,11 +17,14 @@ from faircall.backends.classifier.training import (
     require_trainable,
     target,
 )
+from faircall.backends.encoders.catalogue import identity
 from faircall.core.case import Case, content_hash
 from faircall.core.definition import Cascade, Definition
 from faircall.core.errors import InputError
 from faircall.providers.environment import cache_folder
 
+SHIPPED = Path(__file__).parents[2] / "starters" / "fits"
+"""The starters' fits, so that their guards start at once. `make fits` makes them."""
 _CACHED_FITS = 50
 
 
@@ -49,15 +53,22 @@ def from_file(definition: Definition, path: Path) -> Source:
     return Source(lambda _: saved.fit, stated_loss(definition, saved.max_loss), notes, saved.fit)
 
 
-def from_all(definition: Definition, cases: Sequence[Case]) -> Source:
-    """A fit on every case, kept in the cache folder for the next process."""
+def fit_name(definition: Definition, cases: Sequence[Case], encoder: str) -> str:
+    """A file name that changes with anything that would change the fit."""
     targets = [(c.fingerprint, c.group, target(definition, c), is_background(c)) for c in cases]
     also_ok = [case.also_ok for case in cases]
-    name = content_hash((RECIPE, purpose_of(definition), targets, also_ok)) + ".json"
+    reading = (identity(encoder), Featuriser.of(definition, cases, encoder))
+    return content_hash((RECIPE, reading, purpose_of(definition), targets, also_ok)) + ".json"
+
+
+def from_all(definition: Definition, cases: Sequence[Case], encoder: str) -> Source:
+    """A fit on every case, kept in the cache folder for the next process."""
+    name = fit_name(definition, cases, encoder)
     try:
-        fit = read_classifier(cache_folder() / "learned" / name, definition).fit
+        folder = SHIPPED if (SHIPPED / name).exists() else cache_folder() / "learned"
+        fit = read_classifier(folder / name, definition).fit
     except (OSError, InputError):
-        fit = Fitter(definition, cases).fit()[0]
+        fit = Fitter(definition, cases, encoder).fit()[0]
         # A read-only home folder costs time, and nothing else.
         with suppress(OSError, InputError):
             folder = cache_folder() / "learned"
@@ -69,12 +80,12 @@ def from_all(definition: Definition, cases: Sequence[Case]) -> Source:
     return Source(lambda _: fit, stated_loss(definition), notes, fit)
 
 
-def from_folds(definition: Definition, cases: Sequence[Case]) -> Source:
+def from_folds(definition: Definition, cases: Sequence[Case], encoder: str) -> Source:
     """Cross-validation. A case that is not among `cases` gets the fit that production uses."""
     require_trainable(definition, cases)
     seen = {key for case in cases for key in group_keys(case)}
-    whole = cache(lambda: from_all(definition, cases))
-    fitter, lock = cache(lambda: Fitter(definition, cases)), threading.Lock()
+    whole = cache(lambda: from_all(definition, cases, encoder))
+    fitter, lock = cache(lambda: Fitter(definition, cases, encoder)), threading.Lock()
 
     def fit_for(case: Case) -> Fit:
         with lock:

@@ -1,111 +1,207 @@
-"""Fit the linear heads on one set of cases."""
+"""Fit and calibrate the linear heads on one set of cases."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from faircall.backends.classifier.encoder import WIDTH
-from faircall.backends.classifier.features import DENSE, Vector
-from faircall.backends.classifier.model import ANYTHING, Classifier
+from faircall.backends.classifier.features import GRAM_HASHES, Features, Featuriser
+from faircall.backends.classifier.model import (
+    ANYTHING,
+    Domain,
+    Heads,
+    Probe,
+    Reading,
+    Scaler,
+    chances_of,
+    length_penalty,
+)
+from faircall.backends.classifier.ridge import (
+    Curve,
+    halved,
+    inverse_temperature,
+    linear,
+    platt,
+    quadratic,
+)
+from faircall.backends.encoders.encoder import Floats
 from faircall.core.case import Labels
 from faircall.core.definition import ANSWER, ASK, Definition
 
-_MOST_SUBJECTS = 32
+_MOST_SUBJECTS, _SUBJECT_SAMPLE = 32, 300
+_CONTEXT_EMPHASIS = 0.4
+_BACKGROUND_WEIGHT = 0.2
 
 
 class Example(NamedTuple):
-    parts: list[Vector]
-    """The whole text first."""
+    features: Features
     labels: Labels
-    weight: float
+    outcome: Labels
+    fold: int
+    is_background: bool
 
 
 class _Row(NamedTuple):
-    number: int
-    labels: Labels
-    weight: float
+    example: int
+    passage: int
+    weight: float = 1.0
 
 
 def fit_heads(
-    definition: Definition, examples: Sequence[Example], *, gate_only: bool = False
-) -> Classifier:
-    """`examples` must hold more than one outcome. With `gate_only`, only whether anything fires
-    is learned, and not what."""
-    columns, matrix = _matrix([part for example in examples for part in example.parts])
-    starts = np.cumsum([0, *(len(example.parts) for example in examples)]).tolist()
-    rows = [_Row(start, e.labels, e.weight) for start, e in zip(starts, examples, strict=False)]
-    subjects = _subjects(np.array([example.parts[0].values[:WIDTH] for example in examples]))
-    if definition.shape.by_sentence:
-        rows += _part_rows(matrix, rows, starts)
-    targets = _targets(definition, [row.labels for row in rows])
-    if gate_only:
-        targets = dict.fromkeys(targets, targets[ANYTHING])
-    fitted = {wanted: _head(matrix, rows, wanted) for wanted in set(targets.values())}
-    heads = np.array([fitted[wanted] for wanted in targets.values()], dtype=np.float32)
-    return Classifier(tuple(targets), columns, heads[:, :-1].T.copy(), heads[:, -1], subjects)
+    definition: Definition, featuriser: Featuriser, examples: Sequence[Example]
+) -> tuple[Probe, dict[int, Reading]]:
+    """The classifier, and by index each example as read without its fold. Background has none."""
+    names, targets = _targets(definition, [example.labels for example in examples])
+    graded = _graded(names, targets) if definition.shape.points else targets
+    scaler = _scaler(featuriser, examples)
+    passages = [scaler(example.features.vectors) for example in examples]
 
+    def problem(rows: list[_Row]) -> tuple[Floats, Floats, Floats]:
+        x = np.array([passages[row.example][row.passage] for row in rows])
+        owners = [row.example for row in rows]
+        return x, graded[owners], _balanced(rows, examples)[:, None] * np.abs(targets[owners])
 
-def _part_rows(matrix: Any, wholes: list[_Row], starts: list[int]) -> list[_Row]:
-    """Every part of a clean text is clean. In a flagged text, a first fit finds the part at fault;
-    without it the harmless sentences of flagged texts would be learned as faults."""
-    spans = [(row, range(row.number + 1, end)) for row, end in zip(wholes, starts[1:], strict=True)]
-    clean = [
-        _Row(number, (), row.weight / len(parts) ** 0.5)
-        for row, parts in spans
-        if not row.labels
-        for number in parts
-    ]
-    flagged = [(row, parts) for row, parts in spans if row.labels and parts]
-    if not flagged:
-        return clean
-    rows = wholes + clean
-    scores = matrix @ _head(matrix, rows, tuple(bool(row.labels) for row in rows))[:-1]
-    return clean + [row._replace(number=max(p, key=scores.__getitem__)) for row, p in flagged]
-
-
-def _matrix(parts: list[Vector]) -> tuple[NDArray[np.int64], Any]:
-    from scipy.sparse import csr_matrix
-
-    found = np.concatenate([part.columns for part in parts])
-    used = np.zeros(found.max() + 1, dtype=bool)
-    used[:DENSE] = used[found] = True
-    starts = np.cumsum([0, *(len(part.columns) for part in parts)])
-    values = np.concatenate([part.values for part in parts], dtype=np.float64)
-    matrix = csr_matrix((values, (np.cumsum(used, dtype=np.int32) - 1)[found], starts))
-    matrix.eliminate_zeros()
-    return np.flatnonzero(used), matrix
-
-
-def _head(matrix: Any, rows: list[_Row], wanted: tuple[bool | None, ...]) -> NDArray[np.float64]:
-    """One head's weights, then its bias. Yes and no weigh the same in all."""
-    from sklearn.linear_model import LogisticRegression
-
-    known = [row for row, value in zip(rows, wanted, strict=True) if value is not None]
-    yes = np.array([value for value in wanted if value is not None])
-    weight = np.array([row.weight for row in known])
-    weight *= weight.sum() / 2 / np.where(yes, weight[yes].sum(), weight[~yes].sum())
-    head = LogisticRegression(C=10, solver="liblinear", dual=True, tol=0.01, random_state=0)
-    head.fit(matrix[[row.number for row in known]], yes, sample_weight=weight)
-    return np.append(head.coef_[0], head.intercept_)
-
-
-def _targets(definition: Definition, answers: list[Labels]) -> dict[str, tuple[bool | None, ...]]:
-    """What each head should say of each row; None where the row does not concern it."""
-    names = sorted({name for answer in answers for name in definition.shape.fired(answer)})
-    targets: dict[str, tuple[bool | None, ...]] = {
-        name: tuple(name in answer for answer in answers) for name in names
+    rows, suspects = _rows(examples)
+    if suspects:
+        # A first fit finds the passage at fault, or harmless ones would be learned as faults.
+        x, wanted, weights = problem(rows)
+        gate = linear(x, wanted[:, -1:], weights[:, -1:])[0]
+        rows = [r for r in rows if r.example not in suspects or examples[r.example].features.whole]
+        for number in sorted(suspects):
+            first = int(examples[number].features.whole)
+            rows.append(_Row(number, first + int((passages[number][first:] @ gate).argmax())))
+    folds = sorted({example.fold for example in examples})
+    seen = np.array([[examples[row.example].fold != fold for fold in [*folds, -1]] for row in rows])
+    *without_folds, heads = _regressions(*problem(rows), seen, gated=ANYTHING in names)
+    held, raw, familiar = [], [], []
+    for fold, without in zip(folds, without_folds, strict=True):
+        domain = _domain(scaler, [example for example in examples if example.fold != fold])
+        for number, example in enumerate(examples):
+            if example.fold == fold and not example.is_background:
+                held.append(number)
+                raw.append(without(passages[number]))
+                familiar.append(domain.familiarity(passages[number], example.features))
+    scores = np.array(raw, np.float32).reshape(len(held), len(names))
+    offsets = -np.array([length_penalty(examples[n].features) for n in held], np.float32)
+    slope, shift = _calibration(definition, names, scores, targets[held], offsets)
+    calibrated = scores * slope + shift + offsets[:, None]
+    readings = {
+        number: Reading(chances_of(definition, names, row), familiarity)
+        for number, row, familiarity in zip(held, calibrated, familiar, strict=True)
     }
-    if definition.shape.multi_label:
-        targets[ANYTHING] = tuple(bool(definition.shape.fired(answer)) for answer in answers)
-    if definition.shape.fallbacks and (ASK,) in answers and (ANSWER,) in answers:
-        targets[ASK] = tuple(a == (ASK,) if a in ((ASK,), (ANSWER,)) else None for a in answers)
-    return targets
+    curve = heads.curve._replace(gains=heads.curve.gains * slope[-1])
+    heads = Heads(heads.slopes * slope, heads.bias * slope + shift, curve)
+    return Probe(featuriser, scaler, names, heads, _domain(scaler, examples)), readings
 
 
-def _subjects(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
+def _scaler(featuriser: Featuriser, examples: Sequence[Example]) -> Scaler:
+    vectors = np.array([example.features.vectors[0] for example in examples], dtype=np.float32)
+    spread = vectors.std(axis=0)
+    scale = 1 / (spread + spread.mean() / 20 + 1e-9)
+    if featuriser.reads_context:
+        scale[len(scale) // 2 :] *= _CONTEXT_EMPHASIS
+    return Scaler(vectors.mean(axis=0), scale)
+
+
+def _regressions(
+    x: Floats, targets: Floats, weights: Floats, seen: NDArray[np.bool_], *, gated: bool
+) -> list[Heads]:
+    """All heads, for each column of `seen`, on the rows that it marks."""
+    fits, plain = seen.shape[1], targets.shape[1] - gated
+    wanted, weighted = np.repeat(targets, fits, axis=1), np.repeat(weights, fits, axis=1)
+    weighted *= np.tile(seen, targets.shape[1])
+    slopes, bias = linear(x, wanted[:, : plain * fits], weighted[:, : plain * fits])
+    curves = [Curve(np.zeros((x.shape[1], 0), np.float32), np.zeros(0, np.float32))] * fits
+    if gated:
+        gate, level, curves = quadratic(x, wanted[:, -fits:], weighted[:, -fits:])
+        slopes, bias = np.hstack([slopes, gate]), np.hstack([bias, level])
+    return [Heads(slopes[:, n::fits].copy(), bias[n::fits], curves[n]) for n in range(fits)]
+
+
+def _rows(examples: Sequence[Example]) -> tuple[list[_Row], set[int]]:
+    """The passages whose labels are known, and the flagged examples that have several.
+
+    Every passage of a clean text is clean.
+    """
+    rows, suspects = [], set()
+    for number, example in enumerate(examples):
+        count = len(example.features.vectors)
+        if count > 1 and example.labels:
+            suspects.add(number)
+        if example.labels and example.features.whole:
+            rows.append(_Row(number, 0))
+        else:
+            # Until the passage at fault is known, all of a long flagged text share its blame.
+            weight = 1 / count if example.labels else count**-0.5
+            rows += [_Row(number, passage, weight) for passage in range(count)]
+    return rows, suspects
+
+
+def _balanced(rows: Sequence[_Row], examples: Sequence[Example]) -> Floats:
+    """The rows' weights, such that each outcome weighs about the same in all."""
+    owners = [examples[row.example] for row in rows]
+    weights = np.array([_BACKGROUND_WEIGHT if e.is_background else 1.0 for e in owners])
+    weights *= [row.weight for row in rows]
+    totals = Counter[Labels]()
+    for example, weight in zip(owners, weights, strict=True):
+        totals[example.outcome] += weight
+    weights /= [totals[example.outcome] for example in owners]
+    return np.asarray(weights * sum(totals.values()) / len(totals), np.float32)
+
+
+def _targets(definition: Definition, answers: list[Labels]) -> tuple[tuple[str, ...], Floats]:
+    """The heads, and what each should say of each answer: 1, -1, or 0 if it has no say."""
+    shape = definition.shape
+    names = sorted({name for answer in answers for name in shape.fired(answer)})
+    targets = {name: [1 if name in answer else -1 for answer in answers] for name in names}
+    if shape.fallbacks and (ASK,) in answers and (ANSWER,) in answers:
+        targets[ASK] = [(answer == (ASK,)) - (answer == (ANSWER,)) for answer in answers]
+    if shape.multi_label:
+        targets[ANYTHING] = [1 if shape.fired(answer) else -1 for answer in answers]
+    return tuple(targets), np.array([*targets.values()], dtype=np.float32).T
+
+
+def _graded(points: tuple[str, ...], targets: Floats) -> Floats:
+    """Targets for a scale, with which all heads share one regression on the score. Their softmax
+    is then a bell curve around its result."""
+    values = np.array(points, dtype=np.float32)
+    given = values[targets.argmax(axis=1)]
+    values, given = ((each - given.mean()) / given.std() for each in (values, given))
+    return np.asarray(np.outer(given, values) - values**2 / 2, np.float32)
+
+
+def _calibration(
+    definition: Definition, heads: tuple[str, ...], scores: Floats, targets: Floats, offsets: Floats
+) -> Floats:
+    """A slope and a shift for each head. The labels share theirs, which keeps them in order."""
+    if not definition.shape.multi_label:
+        slope = inverse_temperature(scores, targets > 0)
+        return np.repeat(np.array([[slope], [0]], np.float32), len(heads), axis=1)
+    alone = [ANYTHING, *definition.shape.fallbacks]
+    lines = np.empty((2, len(heads)), np.float32)
+    shared = [n for n, head in enumerate(heads) if head not in alone]
+    for columns in [shared, *([n] for n, head in enumerate(heads) if head in alone)]:
+        cases, among = np.nonzero(targets[:, columns])
+        yes = targets[:, columns][cases, among] > 0
+        weights = np.ones(len(yes), np.float32)
+        if columns is not shared and 0 < yes.sum() < len(yes):
+            # Lean from the cases' own mix, seldom that of real traffic, towards an even one.
+            weights = np.where(yes, yes.mean(), 1 - yes.mean()) ** -0.25
+            weights /= weights.mean()
+        line = platt(scores[:, columns][cases, among], yes, weights, offsets[cases])
+        lines[:, columns] = line[:, None]
+    return lines
+
+
+def _domain(scaler: Scaler, examples: Sequence[Example]) -> Domain:
+    grams = np.zeros(GRAM_HASHES, dtype=bool)
+    grams[np.concatenate([each for example in examples for each in example.features.grams])] = True
+    sample = examples[:: len(examples) // _SUBJECT_SAMPLE + 1]
+    vectors = scaler(np.array([example.features.vectors[0] for example in sample]))
     # Far fewer directions than cases, so that a saved file holds no single case's embedding.
-    count = min(_MOST_SUBJECTS, max(1, len(embeddings) // 8))
-    directions = np.linalg.eigh(embeddings.T @ embeddings).eigenvectors
-    return np.ascontiguousarray(directions[:, -count:].T, dtype=np.float32)
+    count = min(_MOST_SUBJECTS, max(1, len(examples) // 8))
+    directions = np.linalg.eigh(vectors @ vectors.T).eigenvectors[:, -count:].T @ vectors
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True).clip(min=1e-9)
+    return Domain(halved(directions / lengths), grams)

@@ -38,6 +38,7 @@ def learn(
     out: Path,
     label: Callable[[Sequence[Case]], list[Case]] | None,
     *,
+    encoder: str,
     max_loss: float | None = None,
     keep_test: bool = False,
     announce: Callable[[str], None] = lambda _: None,
@@ -68,7 +69,7 @@ def learn(
     training = [*definition.examples, *(c for c in cases if c.expected is not None), *by_model]
     if label is None:
         require_covered(definition, training)
-    fit, held = Fitter(definition, training).fit()
+    fit, held = Fitter(definition, training, encoder).fit()
     seen = (key for case in training for key in group_keys(case))
     write_classifier(out, definition, fit, len(training), seen, max_loss)
     return Learned(

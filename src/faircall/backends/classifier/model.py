@@ -1,68 +1,127 @@
-"""A fitted classifier, which needs only numpy to give verdicts."""
+"""A fitted classifier, and the verdict that follows from its scores."""
 
-import time
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from faircall.backends.classifier.encoder import WIDTH
-from faircall.backends.classifier.features import DENSE, Vector, vectors
+from faircall.backends.classifier.features import Features, Featuriser
+from faircall.backends.classifier.ridge import Curve
+from faircall.backends.encoders.encoder import Floats, load_encoder
 from faircall.core.case import Case
 from faircall.core.definition import ANSWER, ASK, Definition
-from faircall.core.messages import Usage
+from faircall.core.errors import DecisionError
 from faircall.core.verdict import Verdict
 
 ANYTHING = ""
 """The head that says whether any flag or tool fires."""
+
+_LENGTH_PENALTY, _MOST_CHANCES = 0.7, 32
 
 Familiarity = tuple[float, float]
 """How like the fitted cases a text is, from 0 to 1: in meaning, and in spelling."""
 
 
 class Reading(NamedTuple):
-    scores: dict[str, float]
-    """Log-odds, by head."""
+    chances: dict[str, float]
+    """By head."""
     familiarity: Familiarity
+    seconds: float = 0.0
+
+
+class Classifier(Protocol):
+    @property
+    def heads(self) -> tuple[str, ...]: ...
+
+    def load(self) -> None:
+        """Load the encoder now, and not at the first text."""
+
+    def read(self, definition: Definition, case: Case, *, on_disk: bool = False) -> Reading:
+        """A text scores as its worst passage does, and is as familiar as its strangest."""
+
+
+class Scaler(NamedTuple):
+    mean: Floats
+    scale: Floats
+
+    def __call__(self, vectors: NDArray[np.float16]) -> Floats:
+        """Standardised, and of unit length, or a short text would score far from every other."""
+        rows: Floats = (vectors - self.mean) * self.scale
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
+        return rows
+
+
+class Domain(NamedTuple):
+    """What the training cases look like."""
+
+    subjects: Floats
+    """The main directions of their embeddings, one a row."""
+    grams: NDArray[np.bool_]
+    """For each hash, whether a case has such a character n-gram."""
+
+    def familiarity(self, rows: Floats, features: Features) -> Familiarity:
+        meaning = np.linalg.norm(rows @ self.subjects.T, axis=1).min()
+        spelling = min(self.grams[grams].sum() / max(len(grams), 1) for grams in features.grams)
+        return float(meaning), float(spelling)
+
+
+class Heads(NamedTuple):
+    """`slopes` has a column for each head. `curve` adds to the last, which is then ANYTHING."""
+
+    slopes: Floats
+    bias: Floats
+    curve: Curve
+
+    def __call__(self, rows: Floats) -> Floats:
+        """The highest score of each head over the rows."""
+        scores = rows @ self.slopes + self.bias
+        scores[:, -1] += self.curve(rows)
+        highest: Floats = scores.max(axis=0)
+        return highest
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Probe:
+    """Implements Classifier: ridge heads on an encoder's middle layers."""
+
+    featuriser: Featuriser
+    scaler: Scaler
     heads: tuple[str, ...]
-    columns: NDArray[np.int64]
-    """The features seen in fitting, sorted. `weights` has a row for each, and a column a head."""
-    weights: NDArray[np.float32]
-    bias: NDArray[np.float32]
-    subjects: NDArray[np.float32]
-    """The main directions of the fitted cases' embeddings, one a row."""
+    score: Heads
+    domain: Domain
 
-    def read(self, parts: Sequence[Vector]) -> Reading:
-        """A text scores as its worst part does, and is as familiar as its strangest."""
-        scores, likeness = [], []
-        for part in parts:
-            rows = np.searchsorted(self.columns, part.columns).clip(max=len(self.columns) - 1)
-            seen = self.columns[rows] == part.columns
-            scores.append(part.values[seen] @ self.weights[rows[seen]] + self.bias)
-            meaning = np.linalg.norm(self.subjects @ part.values[:WIDTH])
-            likeness.append((meaning, seen[DENSE:].sum() / max(len(seen) - DENSE, 1)))
-        least = np.min(likeness, axis=0).tolist()
-        highest = np.max(scores, axis=0).tolist()
-        return Reading(dict(zip(self.heads, highest, strict=True)), (least[0], least[1]))
+    def load(self) -> None:
+        load_encoder(self.featuriser.encoder)
 
-    def verdict(self, definition: Definition, case: Case) -> tuple[Verdict, Familiarity]:
-        started = time.perf_counter()
-        reading = self.read(vectors(definition, case))
-        verdict = verdict_from(definition, reading.scores)
-        timed = replace(verdict, usage=Usage(cost=0.0), latency=time.perf_counter() - started)
-        return timed, reading.familiarity
+    def read(self, definition: Definition, case: Case, *, on_disk: bool = False) -> Reading:
+        [features] = self.featuriser(definition, [case], on_disk=on_disk)
+        rows = self.scaler(features.vectors)
+        if not np.isfinite(scores := self.score(rows) - length_penalty(features)).all():
+            raise DecisionError("unreadable", "The encoder overflowed on this text. Name another.")
+        chances = chances_of(definition, self.heads, scores)
+        return Reading(chances, self.domain.familiarity(rows, features), features.seconds)
 
 
-def verdict_from(definition: Definition, scores: dict[str, float]) -> Verdict:
-    chances = {head: float(np.exp(-np.logaddexp(0, -score))) for head, score in scores.items()}
-    return (_fired if definition.shape.multi_label else _chosen)(definition, chances)
+def length_penalty(features: Features) -> float:
+    """Each passage is another chance of a false alarm, so a long text needs higher odds.
+
+    It stops growing, or enough padding would hide any violation.
+    """
+    return _LENGTH_PENALTY * math.log(
+        min(max(len(features.vectors) - features.whole, 1), _MOST_CHANCES)
+    )
+
+
+def chances_of(definition: Definition, heads: tuple[str, ...], scores: Floats) -> dict[str, float]:
+    wide = scores.astype(float)
+    against = np.logaddexp(0, wide) if definition.shape.multi_label else np.logaddexp.reduce(wide)
+    return dict(zip(heads, np.exp(wide - against).tolist(), strict=True))
+
+
+def verdict_from(definition: Definition, chances: dict[str, float]) -> Verdict:
+    return (_fired if definition.shape.multi_label else _chosen)(definition, dict(chances))
 
 
 def _fired(definition: Definition, chances: dict[str, float]) -> Verdict:

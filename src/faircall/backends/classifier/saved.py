@@ -1,5 +1,6 @@
 """Saved classifiers: one JSON document of numbers and hashes, with no code and no case text."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,16 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from faircall.backends.classifier.cascade import Fit, Tuning
-from faircall.backends.classifier.encoder import REPOSITORY, WIDTH
-from faircall.backends.classifier.model import Classifier
+from faircall.backends.classifier.features import GRAM_HASHES, Featuriser
+from faircall.backends.classifier.model import Domain, Heads, Probe, Scaler
+from faircall.backends.classifier.ridge import Curve
+from faircall.backends.classifier.version1 import WIDTH, Version1
 from faircall.core.case import content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
 from faircall.files.writing import check_generated, replacing
 
-FORMAT, VERSION = "faircall-learned", 1
+FORMAT, VERSION = "faircall-learned", 2
 _LARGEST = 512 * 2**20
 _AGAIN = "Make it again with `faircall learn`."
 
@@ -29,7 +32,6 @@ class Purpose(Struct, frozen=True):
     shape: str
     labels: list[str]
     inputs: list[str]
-    embedder: str
 
 
 class _Body(Struct):
@@ -39,11 +41,47 @@ class _Body(Struct):
     max_loss: float
     tuning: Tuning
     heads: tuple[str, ...]
-    columns: bytes
     weights: bytes
     bias: bytes
     subjects: bytes
     seen: list[str]
+
+
+class _Body1(_Body):
+    columns: bytes
+
+    def classifier(self) -> Version1:
+        columns, count = np.frombuffer(self.columns, "<u4").astype(np.int64), len(self.heads)
+        weights = _floats(self.weights, "<f2", len(columns), count)
+        subjects = _floats(self.subjects, "<f2", -1, WIDTH)
+        return Version1(self.heads, columns, weights, _floats(self.bias, "<f2", count), subjects)
+
+
+class _Body2(_Body):
+    featuriser: Featuriser
+    mean: bytes
+    scale: bytes
+    axes: bytes
+    gains: bytes
+    grams: bytes
+    """A bit for each hash, compressed."""
+
+    def classifier(self) -> Probe:
+        mean, gains = _floats(self.mean, "<f4", -1), _floats(self.gains, "<f4", -1)
+        width, count = len(mean), len(self.heads)
+        bits = zlib.decompressobj().decompress(self.grams, GRAM_HASHES // 8)
+        grams = np.unpackbits(np.frombuffer(bits, np.uint8), count=GRAM_HASHES).astype(bool)
+        score = Heads(
+            _floats(self.weights, "<f4", width, count),
+            _floats(self.bias, "<f4", count),
+            Curve(_floats(self.axes, "<f2", width, len(gains)), gains),
+        )
+        scaler = Scaler(mean, _floats(self.scale, "<f4", width))
+        domain = Domain(_floats(self.subjects, "<f2", -1, width), grams)
+        return Probe(self.featuriser, scaler, self.heads, score, domain)
+
+
+_BODIES: dict[int, type[_Body1 | _Body2]] = {1: _Body1, 2: _Body2}
 
 
 class _Envelope(Struct):
@@ -66,7 +104,7 @@ class Saved:
 
 def purpose_of(definition: Definition) -> Purpose:
     labels = sorted(definition.shape.model_labels)
-    return Purpose(definition.shape.key, labels, list(definition.inputs), REPOSITORY)
+    return Purpose(definition.shape.key, labels, list(definition.inputs))
 
 
 def _wording(definition: Definition) -> str:
@@ -82,17 +120,23 @@ def write_classifier(
     path: Path, definition: Definition, fit: Fit, count: int, seen: Iterable[str], max_loss: float
 ) -> None:
     classifier = fit.classifier
-    body = _Body(
+    assert isinstance(classifier, Probe)
+    body = _Body2(
         purpose=purpose_of(definition),
         wording=_wording(definition),
         count=count,
         max_loss=max_loss,
         tuning=fit.tuning,
         heads=classifier.heads,
-        columns=classifier.columns.astype("<u4").tobytes(),
-        weights=classifier.weights.astype("<f2").tobytes(),
-        bias=classifier.bias.astype("<f2").tobytes(),
-        subjects=classifier.subjects.astype("<f2").tobytes(),
+        featuriser=classifier.featuriser,
+        weights=classifier.score.slopes.astype("<f4").tobytes(),
+        bias=classifier.score.bias.astype("<f4").tobytes(),
+        axes=classifier.score.curve.axes.astype("<f2").tobytes(),
+        gains=classifier.score.curve.gains.astype("<f4").tobytes(),
+        mean=classifier.scaler.mean.astype("<f4").tobytes(),
+        scale=classifier.scaler.scale.astype("<f4").tobytes(),
+        subjects=classifier.domain.subjects.astype("<f2").tobytes(),
+        grams=zlib.compress(np.packbits(classifier.domain.grams).tobytes()),
         seen=sorted(set(seen)),
     )
     plain = msgspec.to_builtins(body)
@@ -107,16 +151,9 @@ def read_classifier(path: Path, definition: Definition) -> Saved:
     try:
         if content_hash(envelope.body) != envelope.checksum:
             raise ValueError("its checksum is wrong")
-        body = msgspec.convert(envelope.body, _Body)
-        columns = np.frombuffer(body.columns, "<u4").astype(np.int64)
-        classifier = Classifier(
-            body.heads,
-            columns,
-            _floats(body.weights, len(columns), len(body.heads)),
-            _floats(body.bias, len(body.heads)),
-            _floats(body.subjects, -1, WIDTH),
-        )
-    except ValueError as error:
+        body = msgspec.convert(envelope.body, _BODIES[envelope.version])
+        classifier = body.classifier()
+    except (ValueError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}. {_AGAIN}") from None
     wanted = purpose_of(definition)
     for name in Purpose.__struct_fields__:
@@ -145,16 +182,16 @@ def _envelope(path: Path) -> _Envelope:
         raise foreign from None
     if envelope.format != FORMAT:
         raise foreign
-    if envelope.version != VERSION:
+    if envelope.version not in _BODIES:
         raise InputError(
-            f"{path} has format version {envelope.version}, and this faircall reads version "
+            f"{path} has format version {envelope.version}, and this faircall reads up to "
             f"{VERSION}. Upgrade faircall, or make the file again with `faircall learn`."
         )
     return envelope
 
 
-def _floats(data: bytes, *shape: int) -> NDArray[np.float32]:
-    values = np.frombuffer(data, "<f2").astype(np.float32).reshape(shape)
+def _floats(data: bytes, kind: str, *shape: int) -> NDArray[np.float32]:
+    values = np.frombuffer(data, kind).astype(np.float32).reshape(shape)
     if not np.isfinite(values).all():
         raise ValueError("a weight is not a number")
     return values
