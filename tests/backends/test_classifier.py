@@ -251,3 +251,57 @@ def test_a_name_that_is_neither_a_classifier_nor_an_encoder_is_explained(guard, 
     Path("empty").mkdir()
     with pytest.raises(faircall.InputError, match=said):
         guard.replace(model=f"learned/{name}").decide(INSULT)
+
+
+@pytest.mark.parametrize("shape", [{"flags": ["rude"]}, {"choice": ["false", "true"]}])
+def test_cases_of_one_group_can_be_fitted_but_tune_no_cascade(shape):
+    cases = [c | {"group": "all", "expected": str(c["expected"]).lower()} for c in CASES]
+    one = faircall.load(shape | {"model": "learned/small", "cases": write_cases("1.jsonl", cases)})
+    assert one.decide(INSULT).labels in [("rude",), ("true",)]
+    assert one.decide(THANKS).labels in [(), ("false",)]
+    cascade = one.replace(model=lambda _: "true", cascade={"encoder": "small", "max_loss": 0.5})
+    assert cascade.decide(INSULT).decided_by == "model"
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"model": "learned/smal"}, "small, base, large"),
+        ({"model": bool, "cascade": {"encoder": "smal"}}, "small, base, large"),
+        ({"model": bool, "cascade": {"file": "fits/rude"}}, "rude cannot be read"),
+        ({"model": bool, "cascade": {"file": "small"}}, "small cannot be read"),
+    ],
+)
+def test_a_mistyped_name_is_not_taken_for_another_kind(guard, changes, said):
+    with pytest.raises(faircall.InputError, match=said):
+        guard.replace(**changes).decide(INSULT)
+
+
+@pytest.mark.parametrize("encoder", ["smal", "empty"])
+def test_learn_asks_for_no_label_until_it_has_an_encoder(cli, encoder):
+    Path("empty").mkdir()
+    Path("asked.py").write_text("def f(t):\n    open('called', 'w').close()\n    return True\n")
+    write_cases("traffic.jsonl", [{"input": case["input"]} for case in CASES])
+    options = ["--cases=traffic.jsonl", "-m", "python/asked.py:f", "--encoder", encoder]
+    assert cli("learn", "guard.yaml", *options).status == 2
+    assert not Path("called").exists()
+
+
+def test_learn_keeps_the_encoder_of_a_cascade_and_then_of_its_file(cli):
+    Path("app").mkdir()
+    document = GUARD | {"model": "openai/gpt-6-luna", "cases": "../cases.jsonl"}
+    for cascade in ({"file": "c.json", "encoder": "small"}, {"file": "c.json"}):
+        Path("app/c.yaml").write_text(json.dumps(document | {"cascade": cascade}))
+        assert "{file: c.json}" in cli("learn", "app/c.yaml", "--out", "app/c.json").out
+        assert '"encoder":"small"' in Path("app/c.json").read_text()
+
+
+def test_the_classifiers_thresholds_do_not_overrule_another_model():
+    def fairly_sure(text):
+        return faircall.Verdict(labels=("political",), probabilities={"political": 0.8})
+
+    starter = faircall.load("answer-guardrails")
+    assert starter.replace(model=fairly_sure).decide("Vote.").labels == ("political",)
+    asked = starter.replace(model=fairly_sure, thresholds=starter.thresholds)
+    assert asked.decide("Vote.").labels == ()
+    assert starter.replace(model="learned/small").thresholds == starter.thresholds

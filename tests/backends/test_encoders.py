@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -13,8 +14,9 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import faircall
-from faircall.backends.encoders import cache
+from faircall.backends.encoders import cache, catalogue, encoder
 from faircall.backends.encoders.encoder import load_encoder
+from faircall.optimize.saving import save
 from tests.samples import write_cases
 
 WIDTH, HEADS, DEPTH = 128, 4, 3
@@ -66,16 +68,16 @@ def attention(q, k, v, mask=0):
     return scores / scores.sum(axis=1, keepdims=True) @ v
 
 
-def bert():
+def bert(width=WIDTH):
     names = ["attention.self.query", "attention.self.key", "attention.self.value"]
     names += ["attention.output.dense", "intermediate.dense", "output.dense"]
-    shapes = {"embeddings.word_embeddings.weight": (len(WORDS), WIDTH)}
-    shapes |= {"embeddings.position_embeddings.weight": (512, WIDTH)}
-    shapes |= {"embeddings.LayerNorm.weight": (WIDTH,), "embeddings.LayerNorm.bias": (WIDTH,)}
+    shapes = {"embeddings.word_embeddings.weight": (len(WORDS), width)}
+    shapes |= {"embeddings.position_embeddings.weight": (512, width)}
+    shapes |= {"embeddings.LayerNorm.weight": (width,), "embeddings.LayerNorm.bias": (width,)}
     for n in range(DEPTH):
         for name in [*names, "attention.output.LayerNorm", "output.LayerNorm"]:
-            shapes[f"encoder.layer.{n}.{name}.weight"] = (WIDTH,) * (1 + (name in names))
-            shapes[f"encoder.layer.{n}.{name}.bias"] = (WIDTH,)
+            shapes[f"encoder.layer.{n}.{name}.weight"] = (width,) * (1 + (name in names))
+            shapes[f"encoder.layer.{n}.{name}.bias"] = (width,)
     return checkpoint({"model_type": "bert", "layer_norm_eps": 1e-12}, shapes)
 
 
@@ -144,9 +146,9 @@ def test_a_chat_model_gives_the_states_that_it_would_have_without_a_cached_prefi
         gate = y @ w["gate_proj"]
         x = x + (gate / (1 + np.exp(-gate)) * (y @ w["up_proj"])) @ w["down_proj"]
     wanted = [*unit(x)[len(before) : -len(after)].mean(axis=0), *unit(x)[-1]]
-    encoder = load_encoder(folder)
-    assert close(encoder(["a c b"], "d e")[0].vector, wanted)
-    assert not close(encoder(["a c b"], "e e")[0].vector, wanted)
+    loaded = load_encoder(folder)
+    assert close(loaded(["a c b"], "d e")[0].vector, wanted)
+    assert not close(loaded(["a c b"], "e e")[0].vector, wanted)
 
 
 def test_a_prompted_encoder_reads_the_definition_and_a_saved_file_keeps_that_prompt(cli):
@@ -163,9 +165,9 @@ def test_a_prompted_encoder_reads_the_definition_and_a_saved_file_keeps_that_pro
 
 @given(st.lists(st.text("ab c.é中", max_size=12), min_size=2, max_size=12))
 def test_a_real_encoder_gives_the_same_vector_alone_as_in_a_batch(texts):
-    encoder = load_encoder("small")
-    for text, together in zip(texts, encoder(texts), strict=True):
-        assert np.array_equal(encoder([text])[0].vector, together.vector)
+    loaded = load_encoder("small")
+    for text, together in zip(texts, loaded(texts), strict=True):
+        assert np.array_equal(loaded([text])[0].vector, together.vector)
 
 
 def test_cases_are_embedded_once_and_production_text_never_reaches_the_disk(monkeypatch):
@@ -186,3 +188,84 @@ def test_a_model_of_another_family_is_refused_by_name():
     checkpoint({"model_type": "t5"}, {"unused": (2,)})
     with pytest.raises(faircall.InputError, match="is a t5"):
         faircall.evaluate(faircall.load({"model": "learned/encoder", "flags": ["first"]}), CASES)
+
+
+def as_a_new_process():
+    cache._recent.clear()
+    encoder._loaded.clear()
+    catalogue.identity.cache_clear()
+    catalogue.weights_digest.cache_clear()
+
+
+def first_flag(**changes):
+    document = {"model": "learned/encoder", "flags": ["first"]}
+    return faircall.load(document | {"cases": write_cases("c.jsonl", CASES)} | changes)
+
+
+@pytest.mark.parametrize("file", ["model.onnx", "weights.bin", "tokenizer.json"])
+def test_a_damaged_conversion_is_made_again(file):
+    bert()
+    before = first_flag().decide("a d d").probabilities
+    [damaged] = Path("cache/faircall/encoders").glob(f"*/{file}")
+    as_a_new_process()
+    damaged.unlink()
+    damaged.write_text("cut")
+    assert first_flag().decide("a d d").probabilities == before
+
+
+def test_a_damaged_embedding_cache_is_started_afresh_and_private():
+    bert()
+    Path("cache/faircall").mkdir(parents=True)
+    (file := Path("cache/faircall/embeddings.db")).write_text("not a database " * 20)
+    assert first_flag().decide("a d d").labels == ("first",)
+    with closing(sqlite3.connect(file)) as database:
+        assert database.execute("SELECT count(*) FROM embeddings").fetchone() == (len(CASES),)
+    assert os.name == "nt" or not file.stat().st_mode & 0o077
+
+
+@pytest.mark.parametrize("file", ["config.json", "model.safetensors", "tokenizer.json"])
+def test_a_damaged_checkpoint_is_explained(file):
+    Path(bert()[0], file).write_text("cut")
+    with pytest.raises(faircall.InputError, match="another"):
+        first_flag().decide("a")
+
+
+def test_a_width_that_cannot_be_converted_is_refused():
+    bert(width=96)
+    with pytest.raises(faircall.InputError, match="96, is no multiple of 64"):
+        first_flag().decide("a")
+
+
+@pytest.mark.parametrize("count", ["two", "0", "-1"])
+def test_a_bad_thread_count_is_explained(monkeypatch, count):
+    bert()
+    monkeypatch.setenv("FAIRCALL_THREADS", count)
+    with pytest.raises(faircall.InputError, match=r"^FAIRCALL_THREADS"):
+        first_flag().decide("a")
+
+
+def test_a_saved_file_follows_its_encoders_folder_but_refuses_other_weights(cli):
+    folder, tensors = bert()
+    Path("app").mkdir()
+    document = {"model": "learned", "flags": ["first"], "cases": "../c.jsonl"}
+    Path("app/d.yaml").write_text(json.dumps(document))
+    before = first_flag().decide("a d d").probabilities
+    assert cli("learn", "app/d.yaml", "--model=learned/encoder", "--out=app/d.json").status == 0
+    Path(folder).rename("app/encoder")
+    as_a_new_process()
+    assert first_flag(model="learned/app/d.json").decide("a d d").probabilities == before
+    retrained = {name: (-tensor).astype("f4") for name, tensor in tensors.items()}
+    save_file(retrained, "app/encoder/model.safetensors")
+    as_a_new_process()
+    with pytest.raises(faircall.InputError, match="gone or has changed"):
+        first_flag(model="learned/app/d.json").decide("a d d")
+
+
+def test_a_definition_that_is_saved_elsewhere_still_finds_its_encoder():
+    bert()
+    Path("out").mkdir()
+    changes = {"model": "learned/encoder", "cascade": {"encoder": "encoder"}}
+    save(first_flag(**changes), Path("out/d.yaml"), force=False)
+    moved = faircall.load("out/d.yaml")
+    assert (moved.model.name, moved.cascade.encoder) == ("learned/../encoder", "../encoder")
+    assert moved.decide("a d d").labels == ("first",)

@@ -1,5 +1,6 @@
 """faircall learn"""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +9,12 @@ import msgspec
 
 from faircall.backends.classifier.backend import ClassifierBackend
 from faircall.backends.classifier.learning import learn
-from faircall.backends.encoders.catalogue import DEFAULT
+from faircall.backends.encoders.catalogue import DEFAULT, resolved
 from faircall.cli import options as o
 from faircall.cli.output import print_json, say
 from faircall.cli.parameters import Option
 from faircall.datasets.cases import load_cases
+from faircall.definitions.starters import FOLDER as STARTERS
 from faircall.evaluation.labelling import label_cases
 from faircall.evaluation.runner import Settings
 from faircall.pipeline.pipeline import cascade_backend
@@ -45,7 +47,7 @@ def command(
     source = load_cases(decision, cases, o.pairs("--column", column))
     out = out or Path(f"{decision.name}.learned.json")
     if encoder:
-        encoder = str(Path(encoder).absolute()) if Path(encoder).is_dir() else encoder
+        encoder = resolved(encoder, Path.cwd())
     else:
         first = cascade_backend(decision) or decision.backend
         encoder = first.encoder(decision) if isinstance(first, ClassifierBackend) else DEFAULT
@@ -67,6 +69,9 @@ def command(
         print_json(msgspec.to_builtins(found))
     else:
         what = " of flagged or not" * decision.shape.by_sentence
+        # A path in a definition starts at its folder. A starter's copy would be made here.
+        is_here = out.is_absolute() or decision.folder == STARTERS
+        named = out if is_here else os.path.relpath(out, decision.folder)
         lines = [
             f"Saved {out} ({out.stat().st_size / 1000:,.0f} kB), "
             f"fitted on {counted(found.count, 'case')}.",
@@ -74,8 +79,8 @@ def command(
             f"Share that a cascade decides locally, at a loss of {found.max_loss:g}: "
             f"{with_interval(found.local_share)}",
             *found.notes,
-            f"Use it alone with `model: learned/{out}`, or before a chat model with "
-            f"`cascade: {{file: {out}}}`.",
+            f"Use it alone with `model: learned/{named}`, or before a chat model with "
+            f"`cascade: {{file: {named}}}`.",
         ]
         print(inert("\n".join(lines)))
     if found.error_count:

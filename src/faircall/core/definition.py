@@ -86,7 +86,7 @@ class Cascade(Strict, frozen=True, kw_only=True):
 
     file: str | None = None
     encoder: str | None = None
-    """Without a file: a size, a Hugging Face repository or a folder."""
+    """What to fit on: a size, a Hugging Face repository or a folder. A file keeps its own."""
     max_loss: Annotated[float, Meta(ge=0, lt=1)] = 0.01
 
 

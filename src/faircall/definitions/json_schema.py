@@ -80,7 +80,7 @@ _DESCRIPTIONS = {
     },
     "Cascade": {
         "file": "The fitted classifier, as `faircall learn` writes it.",
-        "encoder": "Without a file: small, base, large, a Hugging Face repository or a folder.",
+        "encoder": "What to fit on: small, base, large, a Hugging Face repository or a folder.",
         "max_loss": "How much accuracy the classifier's share of the decisions may cost.",
     },
 }

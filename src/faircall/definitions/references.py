@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from faircall.backends.encoders.catalogue import SIZES
 from faircall.backends.registry import model_file
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
@@ -26,15 +27,18 @@ class Reference(NamedTuple):
 
 
 def references(document: Any, folder: Path) -> Iterator[Reference]:
-    """Each place where a definition's `document` names a file that exists."""
+    """Each place where a definition's `document` names a file or a folder that exists."""
     if isinstance(document, dict):
-        yield from (each for each in _named(document, folder) if os.path.isfile(each.file))
+        named = _named(document, folder)
+        yield from (each for each in named if each.file != folder and os.path.exists(each.file))
 
 
 def _named(document: dict[str, Any], folder: Path) -> Iterator[Reference]:
     for key, value in document.items():
         if key in ("instructions", "template", "cases", "cascade") and isinstance(value, dict):
             yield Reference(value, "file", folder / str(value.get("file", "")))
+            if key == "cascade" and value.get("encoder", "") not in SIZES:
+                yield Reference(value, "encoder", folder / str(value.get("encoder", "")))
         elif key == "cases" and isinstance(value, list):
             for index, item in enumerate(value):
                 if isinstance(item, dict):

@@ -41,6 +41,7 @@ class Decision(Definition, frozen=True, kw_only=True):
 
         `model` may also be a function, a Backend or a Model. A model of the same provider keeps
         this one's address and settings, unless it is a mapping with a `base_url` of its own.
+        Thresholds that were set for the classifier do not pass to another kind of model.
         """
         given = None if "model" in changes else self.implementation
         if _is_object(changes.get("model")):
@@ -55,7 +56,7 @@ class Decision(Definition, frozen=True, kw_only=True):
             changes["cases"] = [
                 c if isinstance(c, dict) else str(Path(c).absolute()) for c in cases
             ]
-        return build(
+        changed = build(
             type(self),
             self.document | changes,
             name=self.name,
@@ -63,6 +64,10 @@ class Decision(Definition, frozen=True, kw_only=True):
             path=self.path,
             implementation=given,
         )
+        inherits = self.thresholds and "thresholds" not in changes
+        if inherits and self.backend.trainable and not changed.backend.trainable:
+            return changed.replace(thresholds=None)
+        return changed
 
     def overridden(self, model: str | Mapping[str, Any]) -> str | Mapping[str, Any]:
         """`model`, with this definition's address and settings if it has the same provider."""
@@ -115,8 +120,8 @@ class Decision(Definition, frozen=True, kw_only=True):
 
 
 def _from_here(model: str) -> str:
-    """A file that a caller names is relative to the working folder, not to the definition."""
-    if (file := model_file(model)) and os.path.isfile(file):
+    """A path that a caller names is relative to the working folder, not to the definition."""
+    if (file := model_file(model)) and os.path.exists(file):
         return model.replace(f"/{file}", f"/{Path(file).absolute()}", 1)
     return model
 

@@ -140,4 +140,4 @@ def cascade_backend(definition: Definition) -> "ClassifierBackend | None":
     from faircall.backends.classifier.backend import ClassifierBackend
 
     named = definition.cascade.file or definition.cascade.encoder or ""
-    return ClassifierBackend(ModelSpec(name=f"learned/{named}"))
+    return ClassifierBackend(ModelSpec(name=f"learned/{named}"), definition.cascade)

@@ -50,6 +50,14 @@ def _read(file: Path, version: int) -> dict[str, str | None]:
         raise InputError(f"{file} cannot be read: {error.strerror}.") from None
 
 
+def thread_count() -> int | None:
+    """How many threads a model in this process may use, if `FAIRCALL_THREADS` says."""
+    given = os.environ.get("FAIRCALL_THREADS", "").strip()
+    if given and not (given.isdecimal() and int(given)):
+        raise InputError(f'FAIRCALL_THREADS is "{given}". Give a whole number from 1 up.')
+    return int(given) if given else None
+
+
 def cache_folder() -> Path:
     """Where converted and fitted models are kept."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "faircall"

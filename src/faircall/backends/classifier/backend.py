@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from faircall.backends.backend import Backend, Decider, Services
 from faircall.backends.classifier.training import group_keys, own_training_cases, require_covered
-from faircall.backends.encoders.catalogue import DEFAULT, SIZES
+from faircall.backends.encoders.catalogue import DEFAULT, KINDS, SIZES, is_repository, resolved
 from faircall.core.case import Case
-from faircall.core.definition import Definition, ModelSpec
+from faircall.core.definition import Cascade, Definition, ModelSpec
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Verdict
 
@@ -26,29 +26,42 @@ class ClassifierBackend(Backend):
     trainable = True
     concurrency = min(os.cpu_count() or 1, 16)
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, cascade: Cascade | None = None) -> None:
+        """A `cascade` says whether the name is of a file or of an encoder."""
+        self._cascade = cascade
         self.file = None if spec.id in ("", *SIZES) else spec.id
         self._id = spec.id
         self._seen: frozenset[str] | None = None
 
     def saved_file(self, definition: Definition) -> Path | None:
         """The saved classifier that the name means, unless it means an encoder."""
+        if self._cascade:
+            return definition.folder / self._cascade.file if self._cascade.file else None
         if self.file is None or os.path.isdir(path := definition.folder / self.file):
             return None
-        is_repository = self.file.count("/") == 1 and path.suffix != ".json"
-        return None if is_repository and not os.path.isfile(path) else path
+        if os.path.exists(path) or path.suffix == ".json":
+            return path
+        if is_repository(self.file):
+            return None
+        raise InputError(
+            f"learned/{self.file} names no encoder, and there is no file {path}. "
+            f"After learned/, put a saved classifier, or {KINDS}."
+        )
 
     def encoder(self, definition: Definition) -> str:
-        """A size, a Hugging Face repository or a folder."""
-        if self.file and os.path.isdir(folder := definition.folder / self.file):
-            return str(folder.absolute())
-        return DEFAULT if self.saved_file(definition) else self._id or DEFAULT
+        """What a new fit reads with: the encoder that is named, or else the saved file's."""
+        named = self._cascade and self._cascade.encoder
+        if not named and (file := self.saved_file(definition)):
+            from faircall.backends.classifier.saved import encoder_of
+
+            return resolved(encoder_of(file) or DEFAULT, file.parent)
+        return resolved(named or self._id or DEFAULT, definition.folder)
 
     def input_limit(self, definition: Definition, case: Case) -> int | None:
         return None if definition.shape.by_sentence else _INPUT_LIMIT
 
     def has_seen(self, definition: Definition, case: Case) -> bool:
-        if self._seen is None and self.file and (file := self.saved_file(definition)):
+        if self._seen is None and (file := self.saved_file(definition)):
             from faircall.backends.classifier.saved import read_classifier
 
             self._seen = read_classifier(file, definition).seen

@@ -73,6 +73,8 @@ def fit_heads(
             first = int(examples[number].features.whole)
             rows.append(_Row(number, first + int((passages[number][first:] @ gate).argmax())))
     folds = sorted({example.fold for example in examples})
+    if len(folds) == 1:
+        folds = []  # Without its only fold, nothing would be left to fit on.
     seen = np.array([[examples[row.example].fold != fold for fold in [*folds, -1]] for row in rows])
     *without_folds, heads = _regressions(*problem(rows), seen, gated=ANYTHING in names)
     held, raw, familiar = [], [], []

@@ -11,6 +11,7 @@ from faircall.backends.classifier.fits import stated_loss, too_few
 from faircall.backends.classifier.fitting import Fitter
 from faircall.backends.classifier.saved import check_replaceable, write_classifier
 from faircall.backends.classifier.training import MOST_TRAINING_CASES, group_keys, require_covered
+from faircall.backends.encoders.encoder import load_encoder
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
@@ -63,6 +64,7 @@ def learn(
         announce(f"Left out {len(unlabelled):,} unlabelled cases. `--model M` has M label them.")
         unlabelled = []
     elif unlabelled and label:
+        load_encoder(encoder)  # One that cannot be used must fail before any call is paid for.
         announce(f"Asking {definition.model.name} to label {len(unlabelled):,} cases.")
         by_model = label(unlabelled)
         notes.append("The figures count the model's verdicts as right.")

@@ -1,5 +1,6 @@
 """Saved classifiers: one JSON document of numbers and hashes, with no code and no case text."""
 
+import os
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from faircall.backends.classifier.cascade import Fit, Tuning
@@ -16,6 +18,7 @@ from faircall.backends.classifier.features import GRAM_HASHES, Featuriser
 from faircall.backends.classifier.model import Domain, Heads, Probe, Scaler
 from faircall.backends.classifier.ridge import Curve
 from faircall.backends.classifier.version1 import WIDTH, Version1
+from faircall.backends.encoders.catalogue import weights_digest
 from faircall.core.case import content_hash
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError, listing
@@ -65,6 +68,8 @@ class _Body2(_Body):
     gains: bytes
     grams: bytes
     """A bit for each hash, compressed."""
+    encoder_digest: list[str] = []
+    """For an encoder in a folder, the hashes of its weights."""
 
     def classifier(self) -> Probe:
         mean, gains = _floats(self.mean, "<f4", -1), _floats(self.gains, "<f4", -1)
@@ -137,6 +142,7 @@ def write_classifier(
         scale=classifier.scaler.scale.astype("<f4").tobytes(),
         subjects=classifier.domain.subjects.astype("<f2").tobytes(),
         grams=zlib.compress(np.packbits(classifier.domain.grams).tobytes()),
+        encoder_digest=weights_digest(classifier.featuriser.encoder),
         seen=sorted(set(seen)),
     )
     plain = msgspec.to_builtins(body)
@@ -152,7 +158,11 @@ def read_classifier(path: Path, definition: Definition) -> Saved:
         if content_hash(envelope.body) != envelope.checksum:
             raise ValueError("its checksum is wrong")
         body = msgspec.convert(envelope.body, _BODIES[envelope.version])
+        if isinstance(body, _Body2) and body.encoder_digest:
+            body.featuriser = replace(body.featuriser, encoder=_encoder_folder(path, body))
         classifier = body.classifier()
+    except InputError:
+        raise
     except (ValueError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}. {_AGAIN}") from None
     wanted = purpose_of(definition)
@@ -165,6 +175,26 @@ def read_classifier(path: Path, definition: Definition) -> Saved:
             )
     fit, reworded = Fit(classifier, body.tuning), body.wording != _wording(definition)
     return Saved(fit, body.count, body.max_loss, frozenset(body.seen), reworded)
+
+
+def _encoder_folder(path: Path, body: _Body2) -> str:
+    """The folder with the weights that it was fitted on: where it was, or else beside the file."""
+    then = Path(body.featuriser.encoder)
+    for folder in (str(then), os.path.abspath(path.parent / then.name)):
+        if weights_digest(folder) == body.encoder_digest:
+            return folder
+    raise InputError(
+        f"{path} was fitted on the encoder in {then}, which is gone or has changed. Put that "
+        f"encoder there or beside the file, or make the file again with `faircall learn --encoder`."
+    )
+
+
+def encoder_of(path: Path) -> str | None:
+    """The encoder that a file names; None if it is missing, damaged or of version 1."""
+    try:
+        return msgspec.convert(_envelope(path).body, _Body2).featuriser.encoder
+    except (InputError, ValueError):
+        return None
 
 
 def _envelope(path: Path) -> _Envelope:

@@ -16,6 +16,7 @@ from faircall.providers.environment import cache_folder
 _MOST_IN_MEMORY = 10_000
 _MOST_ON_DISK = 250_000
 _AT_ONCE = 1000
+_CREATE = "CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, vector, seconds)"
 
 # By hash, so that no text is kept. A stream's checks read the same sentences again and again.
 _recent: OrderedDict[bytes, Embedding] = OrderedDict()
@@ -50,11 +51,19 @@ def embed(name: str, prompt: str, texts: Sequence[str], *, on_disk: bool) -> lis
 
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(cache_folder() / "embeddings.db", timeout=10)) as database:
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute("CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, vector, seconds)")
-        with database:
-            yield database
+    """A damaged file is deleted, so that the next use starts afresh."""
+    if not (file := cache_folder() / "embeddings.db").exists():
+        file.touch(0o600)
+    try:
+        with closing(sqlite3.connect(file, timeout=10)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute(_CREATE)
+            with database:
+                yield database
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            file.unlink()
+        raise
 
 
 def _stored(keys: set[bytes]) -> dict[bytes, Embedding]:

@@ -1,11 +1,14 @@
 """The encoders by name, and their conversion from a checkpoint."""
 
+import hashlib
 import json
+import os
+import re
 import shutil
 import sys
 import tempfile
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,13 +36,43 @@ CHAT_TYPES = ("llama", "smollm3")
 _BERT_TYPES = ("bert", "mpnet", "roberta", "xlm-roberta")
 _VERSION = 1
 """A change to what an encoder computes needs a new version of the saved classifier too."""
+KINDS = "small, base, large, a Hugging Face repository as OWNER/NAME, or a folder"
 
 
+def is_repository(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
+
+
+def resolved(name: str, home: Path) -> str:
+    """An encoder's name as all else here takes it: a size, a repository, or the absolute path of
+    a folder, which `name` may give relative to `home`. Raises InputError for any other."""
+    if name not in SIZES and os.path.isdir(home / name):
+        return os.path.abspath(home / name)
+    if name not in SIZES and not is_repository(name):
+        raise InputError(f'There is no encoder "{name}". Use {KINDS}.')
+    return name
+
+
+def _local_weights(name: str) -> list[Path]:
+    return sorted(Path(name).glob("*.safetensors")) if os.path.isabs(name) else []
+
+
+@cache
 def identity(name: str) -> str:
-    """It changes when the files of a local encoder do."""
-    files = [] if name in SIZES else sorted(Path(name).glob("*.safetensors"))
-    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    """It changes when the files of a local encoder do, but not within a process, which keeps the
+    encoder that it has loaded."""
+    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in _local_weights(name)]
     return content_hash((_VERSION, SIZES.get(name, name), stamps))
+
+
+@cache
+def weights_digest(name: str) -> list[str]:
+    """The hashes of a local encoder's weights, which a copy shares. Other encoders have none."""
+    digests = []
+    for path in _local_weights(name):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests
 
 
 def is_prompted(name: str) -> bool:
@@ -50,7 +83,7 @@ def is_prompted(name: str) -> bool:
 
 
 def _fetch(name: str, file: str) -> Path:
-    if name in SIZES or not Path(name).is_dir():
+    if not os.path.isabs(name):
         return hub.fetch(SIZES[name].repository if name in SIZES else name, file)
     if not Path(name, file).is_file():
         raise InputError(f"The encoder {name} has no {file}. Name a folder that holds a model.")
@@ -58,7 +91,12 @@ def _fetch(name: str, file: str) -> Path:
 
 
 def _config(name: str) -> dict[str, Any]:
-    return dict(json.loads(_fetch(name, "config.json").read_bytes()))
+    try:
+        return dict(json.loads((file := _fetch(name, "config.json")).read_bytes()))
+    except InputError:
+        raise
+    except (ValueError, TypeError, OSError) as error:
+        raise InputError(f"{file} cannot be read: {error}. Name another encoder.") from None
 
 
 def converted(name: str, scratch: Path) -> Path:
@@ -77,8 +115,15 @@ def converted(name: str, scratch: Path) -> Path:
         _convert(name, draft)
         with suppress(OSError):  # Another process was quicker.
             draft.rename(home / identity(name))
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"The encoder {name} cannot be prepared in {home}: {error}.") from None
+    except Exception as error:  # A checkpoint can be unlike what is expected in any way.
+        raise InputError(
+            f"The encoder {name} is damaged or unusual ({type(error).__name__}: {error}). "
+            "Fetch it again, or name another."
+        ) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return home / identity(name)
@@ -99,6 +144,9 @@ def _convert(name: str, folder: Path) -> None:
     with located(f"The encoder {name}"), (folder / graph.WEIGHTS).open("wb") as weights:
         built, family = graph.Graph(weights), llama_graph if kind in CHAT_TYPES else bert_graph
         built.save(family.build(built, checkpoint, layers), folder)
+        # After a power cut, weights that never reached the disk would load as zeros.
+        weights.flush()
+        os.fsync(weights.fileno())
 
 
 def _middle_layers(config: dict[str, Any]) -> Layers:

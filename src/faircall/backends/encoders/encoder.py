@@ -1,12 +1,14 @@
 """Run an encoder. A text's vector is the same alone as in any batch."""
 
 import os
+import shutil
 import tempfile
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faircall.backends.encoders.catalogue import converted, is_prompted
+from faircall.core.errors import InputError
+from faircall.providers.environment import thread_count
 
 _WINDOW = 254
 _MOST_WINDOWS = 8
@@ -44,7 +48,7 @@ def open_session(file: Path, threads: int = 1) -> Any:
 
 def cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(os.environ.get("FAIRCALL_THREADS") or usable or 1)
+    return thread_count() or usable or 1
 
 
 class Encoder:
@@ -53,6 +57,7 @@ class Encoder:
     def __init__(self, folder: Path, threads: int = 1) -> None:
         from tokenizers import Tokenizer
 
+        self._workers = cores()
         self._session = open_session(folder / "model.onnx", threads)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
 
@@ -81,7 +86,7 @@ class Encoder:
         if len(batches) == 1:
             run(batches[0])
         else:
-            with ThreadPoolExecutor(cores()) as pool:
+            with ThreadPoolExecutor(self._workers) as pool:
                 list(pool.map(run, batches))
         found, numbers = [], iter(range(len(flat)))
         for own in windows:
@@ -158,15 +163,33 @@ def spread(items: Sequence[Any], most: int) -> list[Any]:
 
 
 _loaded: dict[tuple[str, int], Encoder] = {}
-_loading = threading.Lock()
+_loading: dict[tuple[str, int], threading.Lock] = {}
 
 
 def load_encoder(name: str) -> Encoder:
     """Download, convert and load an encoder, once a process. Raises InputError."""
-    with _loading:
-        # A prompted encoder's threads do not survive a fork.
-        if (key := (name, os.getpid())) not in _loaded:
+    # Neither a prompted encoder's threads nor the holder of a lock survives a fork.
+    key = (name, os.getpid())
+    with _loading.setdefault(key, threading.Lock()):
+        if key not in _loaded:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                folder = converted(name, Path(scratch))
-                _loaded[key] = (PromptedEncoder if is_prompted(name) else Encoder)(folder)
+                _loaded[key] = _load(name, Path(scratch))
         return _loaded[key]
+
+
+def _load(name: str, scratch: Path) -> Encoder:
+    """A conversion that does not load is made again, once."""
+    cores()  # A bad setting is no reason to convert again.
+    kind, folder = PromptedEncoder if is_prompted(name) else Encoder, converted(name, scratch)
+    # ONNX Runtime's errors and the tokenizer's have no narrower base class.
+    with suppress(Exception):
+        return kind(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder = converted(name, scratch)
+    try:
+        return kind(folder)
+    except Exception as error:
+        raise InputError(
+            f"The encoder {name} cannot be loaded from {folder}: {error}. "
+            "Delete that folder, or name another encoder."
+        ) from None

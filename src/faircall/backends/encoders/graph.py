@@ -81,6 +81,8 @@ class Graph:
     def linears(self, x: str, *layers: tuple[Floats, Floats | None]) -> list[str]:
         """Apply each weight and bias to `x`. Each token is scaled alone, so that no text's result
         depends on the others in its batch."""
+        if (width := layers[0][0].shape[1]) % _BLOCK:
+            raise InputError(f"its width, {width}, is no multiple of {_BLOCK}. Name another.")
         blocks = self("MatMul", self("Reshape", x, [-1, _BLOCK]), _ROTATION)
         x = self("Reshape", blocks, self("Shape", x))
         step = self("Div", self("Max", self("ReduceMax", self("Abs", x), [-1]), 1e-12), 127.0)

@@ -12,7 +12,7 @@ from typing import Any
 
 from faircall.backends import hub
 from faircall.core.errors import InputError, missing_extra
-from faircall.providers.environment import cache_folder
+from faircall.providers.environment import cache_folder, thread_count
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _CONTEXT = 8192
@@ -124,8 +124,8 @@ def _start(file: Path) -> Llama:
     if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
         # On a CPU, flash attention slows the usual call: a few tokens after a long cached prefix.
         params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    if threads := os.environ.get("FAIRCALL_THREADS"):
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads)
+    if threads := thread_count():
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     try:
         server = xllamacpp.Server(params)
     except RuntimeError as error:
