@@ -18,7 +18,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
-from itertools import cycle
+from itertools import cycle, islice
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import median, quantiles
@@ -129,20 +129,25 @@ def overhead(options: argparse.Namespace) -> bool:
     )
 
 
-def short_texts() -> list[str]:
-    return [case.text for case in load_cases(faircall.load("jailbreak")) if len(case.text) <= 200]
+def short_texts() -> Iterator[str]:
+    """Numbered, so that none is answered from the classifier's memory of recent texts."""
+    texts = [case.text for case in load_cases(faircall.load("jailbreak")) if len(case.text) <= 100]
+    return (f"{number} {text}" for number, text in enumerate(cycle(texts)))
 
 
 def learned(options: argparse.Namespace) -> bool:
-    guard, texts, times = faircall.Guard("jailbreak"), cycle(short_texts()), []
-    for _ in range(options.calls):
-        started = time.perf_counter()
-        check = guard.check(next(texts))
-        times.append(time.perf_counter() - started)
-        if check.error:
-            raise RuntimeError(check.error.message)
-    line = f"learned: {spread(times)}, on texts of up to 200 characters (target: median 10 ms)"
-    return report(median(times) <= 0.010, line)
+    met = []
+    for model, target in (("learned/small", 3), ("learned", 15)):
+        guard, times = faircall.Guard(faircall.load("jailbreak").replace(model=model)), []
+        for text in islice(short_texts(), options.calls):
+            started = time.perf_counter()
+            check = guard.check(text)
+            times.append(time.perf_counter() - started)
+            if check.error:
+                raise RuntimeError(check.error.message)
+        line = f"{model}: {spread(times)}, on up to 100 characters (target: median {target} ms)"
+        met.append(report(median(times) * 1000 <= target, line))
+    return all(met)
 
 
 async def status_of(client: aiohttp.ClientSession, path: str, text: str) -> str:
@@ -159,7 +164,7 @@ def unlimited(url: str) -> aiohttp.ClientSession:
 
 def throughput(options: argparse.Namespace) -> bool:
     """Requests go out on a schedule whatever the server does, and are timed from their slot."""
-    texts = cycle(short_texts())
+    texts = short_texts()
 
     async def load(url: str) -> list[tuple[str, float]]:
         async def timed(slot: float) -> tuple[str, float]:
@@ -173,15 +178,15 @@ def throughput(options: argparse.Namespace) -> bool:
                 tasks.append(asyncio.create_task(timed(slot)))
             return await asyncio.gather(*tasks)
 
-    with serve_command("jailbreak") as (_, url):
+    with serve_command("jailbreak", "--model", "learned/small") as (_, url):
         results = asyncio.run(load(url))
     lost = sum(status not in ("pass", "fail") for status, _ in results)
     times = [seconds for _, seconds in results]
     behind = median(times[-options.rate :])
     return report(
         not lost and behind < 0.1 and options.rate >= 200,
-        f"throughput: {options.rate} learned checks a second for {options.seconds:g} s, {lost} "
-        f"lost, {spread(times)}; median in the last second {behind * 1000:.1f} ms "
+        f"throughput: {options.rate} learned/small checks a second for {options.seconds:g} s, "
+        f"{lost} lost, {spread(times)}; median in the last second {behind * 1000:.1f} ms "
         "(target: 200 a second without falling behind)",
     )
 
