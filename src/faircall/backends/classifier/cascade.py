@@ -15,7 +15,7 @@ from faircall.core.definition import Definition
 from faircall.core.messages import Usage
 from faircall.core.verdict import Verdict
 
-_STRANGEST, _LEAST_SPELLING = 0.02, 0.7
+_STRANGEST, _LEAST_SPELLING = 0.02, 0.65
 
 
 def is_loss(definition: Definition, case: Case, verdict: Verdict) -> bool:

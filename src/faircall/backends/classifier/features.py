@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from faircall.backends.encoders.cache import embed
 from faircall.backends.encoders.catalogue import is_prompted
-from faircall.backends.encoders.encoder import spread
+from faircall.backends.encoders.encoder import load_encoder, spread
 from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.shapes.prompt import transcript
@@ -30,6 +30,7 @@ class Features(NamedTuple):
     """Whether the first passage is all of the text."""
     grams: list[NDArray[np.int64]]
     """The character n-grams of each passage."""
+    words_per_token: list[float]
     seconds: float
 
 
@@ -70,7 +71,8 @@ class Featuriser(Struct, frozen=True):
                 beside = [rows[-1] if dialogue else rows[0], *vectors[1:]]
                 vectors = np.hstack([vectors, beside])
             grams = list(map(character_grams, passages))
-            found.append(Features(vectors, passages[0] == case.text, grams, sum(seconds)))
+            known = list(map(load_encoder(self.encoder).words_per_token, passages))
+            found.append(Features(vectors, passages[0] == case.text, grams, known, sum(seconds)))
         return found
 
     def _passages(self, text: str) -> list[str]:

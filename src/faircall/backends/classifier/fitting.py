@@ -21,7 +21,7 @@ from faircall.core.case import Case
 from faircall.core.definition import Definition
 from faircall.core.errors import InputError
 
-RECIPE = 2
+RECIPE = 3
 """Raise this with any change to how a fit is made, so that cached fits are made again."""
 
 _MOST_PASSAGES = 100

@@ -63,7 +63,11 @@ class Domain(NamedTuple):
 
     def familiarity(self, rows: Floats, features: Features) -> Familiarity:
         meaning = np.linalg.norm(rows @ self.subjects.T, axis=1).min()
-        spelling = min(self.grams[grams].sum() / max(len(grams), 1) for grams in features.grams)
+        # A few cases in a language make its n-grams familiar, but teach the encoder none of it.
+        spelling = min(
+            known * self.grams[grams].sum() / max(len(grams), 1)
+            for grams, known in zip(features.grams, features.words_per_token, strict=True)
+        )
         return float(meaning), float(spelling)
 
 

@@ -1,6 +1,7 @@
 """Run an encoder. A text's vector is the same alone as in any batch."""
 
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -21,6 +22,7 @@ from faircall.providers.environment import thread_count
 
 _WINDOW = 254
 _MOST_WINDOWS = 8
+_WORD = re.compile(r"\w+|\S")
 _BATCH_TOKENS = 192
 _QUESTION = "\n\nWhich answer fits this?<|im_end|>\n<|im_start|>assistant\n"
 _NO_THINKING = "<think>\n\n</think>\n"
@@ -94,6 +96,10 @@ class Encoder:
             mean = np.average(vectors, axis=0, weights=[len(window) + 1 for window in own])
             found.append(Embedding(mean.astype(np.float16), sum(seconds)))
         return found
+
+    def words_per_token(self, text: str) -> float:
+        """Near 1 in a language that the encoder knows, and lower where it must spell words out."""
+        return min(1.0, len(_WORD.findall(text)) / max(len(self._tokens(text)), 1))
 
     def _encoded(self, text: str, *, marks: bool) -> Tokens:
         options: dict[str, Any] = {"padding": None, "truncation": None}
