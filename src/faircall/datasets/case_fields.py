@@ -94,7 +94,8 @@ class CaseReader:
                 raise InputError(f'"{where[name]}" {error}') from None
             earlier += turns
 
-        def parsed(field: str, parse: Callable[[Any], T]) -> T | None:
+        # Unquoted, these annotations would be evaluated for every case.
+        def parsed(field: str, parse: "Callable[[Any], T]") -> "T | None":
             value = given.get(field)
             if value is None or (isinstance(value, str) and not value.strip()):
                 return None

@@ -29,7 +29,7 @@ def is_missing(value: Any) -> bool:
 
 def plain_value(value: Any) -> Any:
     """`value` without the types of NumPy and pandas. A missing value is None, a time is text."""
-    if type(value) is str or value is None:
+    if value is None or type(value) in (str, int, bool):
         return value
     if hasattr(value, "tolist"):
         # In nanoseconds, NumPy's times would come out as numbers.

@@ -93,7 +93,7 @@ class PromptCheck:
                 raise overflowed(_NO_ROOM)
         # Every word takes a token at least. Some gateways leave cached tokens out of the count.
         read = (reply.usage.input_tokens or 0) + reply.usage.cached_tokens
-        if read >= _FEWEST_KEPT and read < 0.9 * (words := _word_count(request)):
+        if read >= _FEWEST_KEPT and read < 0.9 * (words := _word_count(request, read)):
             raise overflowed(f"the server cut the prompt: it read {read} tokens of {words} words")
         return True
 
@@ -114,8 +114,10 @@ class PromptCheck:
         return None
 
 
-def _word_count(request: Request) -> int:
+def _word_count(request: Request, floor: int) -> int:
+    """The words that are sent; 0 where a quicker count of gaps shows them to be under `floor`."""
     turns = (*request.examples, *request.messages)
     # A tool's result that answers no call is never sent.
     texts = (request.system, *(turn.content for turn in turns if turn.role != "tool"))
-    return sum(len(text.split()) for text in texts)
+    whole = " ".join(texts)
+    return len(whole.split()) if sum(map(whole.count, " \n\t")) >= floor else 0
