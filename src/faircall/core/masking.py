@@ -16,6 +16,7 @@ _NUMBER = re.compile(
     r"|[0-3]?\d([-/.])[0-3]?\d\3(?:19|20)\d\d)(?![-/.]?\d))"
     rf"|\+?\(?\d(?:(?:[^\S\n]|[()./{_DASHES}]){{0,3}}+\d)*+"
 )
+_SEVEN_DIGITS = re.compile(r"\d(?:\D{0,3}+\d){6}")
 _YEARS = re.compile(r"(?:(?:19|20)\d\d(?:\D+|$))+")
 _DECIMAL = re.compile(r"\d{1,3}\.\d{1,6}")
 _LOCAL_PHONE = re.compile(rf"\d{{3,4}}[\s.{_DASHES}]\d{{4}}|\d\d(?:[\s.]\d\d){{3}}|[+(].*")
@@ -38,7 +39,10 @@ def masked(value: Any) -> Any:
 # A chat's messages come again in the context of each later turn.
 @lru_cache(maxsize=128)
 def _masked_text(text: str) -> str:
-    return _NUMBER.sub(_number, _EMAIL.sub("[email]", text))
+    # Most texts hold neither, which these checks find many times sooner than the patterns do.
+    if "@" in text or "%40" in text or "\uff20" in text:
+        text = _EMAIL.sub("[email]", text)
+    return _NUMBER.sub(_number, text) if _SEVEN_DIGITS.search(text) else text
 
 
 def personal_details(text: str) -> set[str]:
@@ -62,11 +66,16 @@ def masked_case(case: Case) -> Case:
 
 def masked_field(name: str, value: Any) -> Any:
     """A field of a log. Long numbers are left in one that is named as an id or a time."""
-    if not _IDENTIFIER.search(column_key(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))):
+    if not _is_identifier(name):
         return masked(value)
     # Where an address or a phone number is the id, a hash still tells people apart.
     is_contact = any("@" in each or each[0] in "+(" for each in personal_details(str(value)))
     return content_hash(value) if is_contact else value
+
+
+@lru_cache(maxsize=1024)
+def _is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.search(column_key(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))))
 
 
 def _number(match: re.Match[str]) -> str:
