@@ -70,7 +70,7 @@ def command(
         found = _search(improver := Improver(start, cases, options), out)
         if found.reliable:
             found.save(out, force=force)
-        rival = wait_for(better_classifier(found, improver.splits))
+        rival = wait_for(better_classifier(found, improver))
         proven = found.decision if found.reliable else found.start
         exported = {"export": request_fields(proven, export)} if export else {}
         if export and not found.reliable:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 # After one of these, every other case would fail the same way.
 FATAL_KINDS = frozenset({"auth", "billing", "unknown_model", "unreachable", "budget"})
+# Whoever writes a text can provoke these, and the same text would meet them again.
+TEXT_KINDS = frozenset({"too_long", "refusal"})
 
 HALF_A_PAIR = "the text holds half of a surrogate pair, such as \\ud83d. Remove or complete it."
 

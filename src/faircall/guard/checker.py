@@ -9,7 +9,14 @@ from msgspec.structs import replace
 
 from faircall.backends.backend import Services
 from faircall.core.case import Case
-from faircall.core.errors import CausedByText, DecisionError, InputError, listing, located
+from faircall.core.errors import (
+    TEXT_KINDS,
+    CausedByText,
+    DecisionError,
+    InputError,
+    listing,
+    located,
+)
 from faircall.core.messages import Usage
 from faircall.core.verdict import Failure, Verdict
 from faircall.guard.check import Check
@@ -96,7 +103,7 @@ class Checker:
     def _failed(self, error: DecisionError) -> Check:
         guard = self.decision.guard
         # Anyone can make a text too long, refused, or slow for a pattern: none fails open.
-        chosen = error.kind in ("too_long", "refusal") or isinstance(error, CausedByText)
+        chosen = error.kind in TEXT_KINDS or isinstance(error, CausedByText)
         allowed = guard.on_error == "allow" and not chosen
         message, failure = None if allowed else guard.message, Failure(error.kind, error.message)
         return Check(allowed=allowed, status="error", message=message, error=failure)

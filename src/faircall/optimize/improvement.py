@@ -122,7 +122,7 @@ class Improver:
         self._source = load_cases(start, self.cases, options.get("columns"))
         self.splits = Splits.of(start, self._source)
         self._store = as_store(options.get("store"))
-        test = self._test_job(start)
+        test = self.test_job(start)
         # A reply without a call may need a second call, to tell a question from an answer.
         checks = start.follow_up or (test.follow_ups and start.follow_up is None)
         self._calls_per_case = 1 + bool(checks) + bool(start.argument_judge and not checks)
@@ -171,7 +171,7 @@ class Improver:
     def store_best(self) -> str:
         """Store `best` as a run that never started, and give its id. For a search that stopped."""
         assert self._store is not None
-        header = new_header(self._test_job(self.best))
+        header = new_header(self.test_job(self.best))
         header.stopped = "The search stopped before this candidate was tested."
         self._store.save_header(header)
         return header.id
@@ -193,7 +193,7 @@ class Improver:
 
     async def _reserve_for_test(self, limit: float) -> None:
         """Lower the search's cost limit by what the final test may cost."""
-        if (once := (await estimate(self._test_job(self.start), Settings())).cost) is None:
+        if (once := (await estimate(self.test_job(self.start), Settings())).cost) is None:
             raise InputError("This model has no known price, so a cost limit cannot be kept.")
         self._test_cost = 3 * once * self._calls_per_case
         if limit <= self._test_cost:
@@ -209,7 +209,7 @@ class Improver:
             self._budget.max_cost = limit - max(self._test_cost, 1.2 * seen)
         self.on_call()
 
-    def _test_job(self, decision: Decision) -> Job:
+    def test_job(self, decision: Decision) -> Job:
         splits = self.splits
         return Job(decision, [*splits.train, *splits.dev, *splits.test], Selection("test"))
 
@@ -226,7 +226,7 @@ class Improver:
         settings = replace(self._settings, on_trial=self.on_call)
         runs: list[Run] = []
         for decision in dict.fromkeys([self.start, self.best]):
-            runs.append(run := await execute(self._test_job(decision), settings))
+            runs.append(run := await execute(self.test_job(decision), settings))
             if run.header.stopped and "budget" not in run.totals.error_kinds:
                 raise DecisionError("unreachable", run.header.stopped)
         before, after = runs[0], runs[-1]

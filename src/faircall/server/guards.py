@@ -51,7 +51,9 @@ class OutputGuard:
         return twin
 
     async def check(self, message: dict[str, Any]) -> Check:
-        texts = message_texts(message)
+        return await self._check_texts(message_texts(message))
+
+    async def _check_texts(self, texts: list[str]) -> Check:
         return combined(await together(self._guard.acheck(text, **self._named) for text in texts))
 
     async def allows(self, text: str) -> bool:
@@ -66,7 +68,7 @@ class OutputGuard:
     async def _passes(self, texts: list[str]) -> bool:
         if self._words.get(key := digest(texts)):
             return True
-        check = combined(await together(self._guard.acheck(x, **self._named) for x in texts))
+        check = await self._check_texts(texts)
         # Such words as a provider's name come with every reply.
         if check.status == "pass" and all(is_word(text.replace("\n", "")) for text in texts):
             self._words.put(key, passed=True)

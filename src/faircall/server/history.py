@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from faircall.core.errors import TEXT_KINDS
 from faircall.core.loop import together
 from faircall.guard import Check, Guard
 from faircall.guard.check import combined
@@ -20,7 +21,6 @@ from faircall.server.turns import CONTEXT_CHARS, Turn, exchanges, fitted, recent
 
 _MOST_NEW_TEXTS = 2048
 _AT_ONCE = 64
-_ERRORS_OF_THE_TEXT = ("too_long", "refusal")
 
 
 class RequestBlocked(Exception):
@@ -190,4 +190,4 @@ def _reply_key(text: str) -> bytes:
 
 def _is_lasting(check: Check) -> bool:
     """Whether a check that did not allow its text would say the same again."""
-    return check.status == "fail" or bool(check.error and check.error.kind in _ERRORS_OF_THE_TEXT)
+    return check.status == "fail" or bool(check.error and check.error.kind in TEXT_KINDS)

@@ -96,3 +96,8 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def escape_special_tokens(text: str) -> str:
+    """An embedded model's tokenizer would read `<|im_end|>` in a text as the end of the turn."""
+    return text.replace("<|", "<\N{ZERO WIDTH SPACE}|")

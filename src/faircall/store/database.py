@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from faircall.core.errors import StoreError
 from faircall.files.private import make_private
 from faircall.store.schema import is_current, migrate
@@ -18,6 +20,13 @@ _PATIENCE = 60.0
 _LARGEST_BATCH = 512
 
 Statement = tuple[str, Sequence[Any]]
+
+# Metadata given from Python may hold anything.
+_encoder = msgspec.json.Encoder(enc_hook=str)
+
+
+def to_json(value: object) -> str:
+    return _encoder.encode(value).decode()
 
 
 class Database:

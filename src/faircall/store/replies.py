@@ -5,12 +5,11 @@ import time
 import msgspec
 
 from faircall.core.verdict import Verdict
-from faircall.store.database import Database
+from faircall.store.database import Database, to_json
 
 LIFETIME = 7 * 24 * 3600
 
 _verdicts = msgspec.json.Decoder(Verdict)
-_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class ReplyCache:
@@ -43,7 +42,7 @@ class ReplyCache:
                 "(model = ?1 AND model_version < ?2 OR model = ?1 AND model_version > ?2)",
                 *(model, version, self._opened),
             )
-        row = (key, _encode(verdict).decode(), time.time(), model, version)
+        row = (key, to_json(verdict), time.time(), model, version)
         self._database.write(("REPLACE INTO replies VALUES (?, ?, ?, ?, ?)", row))
 
     def outdated(self) -> list[str]:

@@ -10,7 +10,7 @@ import msgspec
 
 from faircall.core.errors import InputError, listing
 from faircall.core.verdict import Failure, Trial, Verdict
-from faircall.store.database import Database
+from faircall.store.database import Database, to_json
 from faircall.store.replies import LIFETIME, ReplyCache
 from faircall.store.schema import case_key
 
@@ -18,8 +18,6 @@ Outcome = Literal["right", "wrong", "unlabelled", "error"]
 
 _PAGE = 500
 _trials = msgspec.json.Decoder(Trial)
-# Metadata given from Python may hold anything.
-_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class RunHeader(msgspec.Struct, kw_only=True):
@@ -94,18 +92,18 @@ class Store:
             "INSERT INTO runs (id, header) VALUES (?, ?) "
             "ON CONFLICT (id) DO UPDATE SET header = excluded.header RETURNING number",
             header.id,
-            _encode(header).decode(),
+            to_json(header),
         )
         return int(rows[0][0])
 
     def add_trial(self, run: int, position: int, outcome: Outcome, trial: Trial) -> None:
-        case = _encode(trial.case).decode()
-        key, result = case_key(case), _encode(_Result(trial.verdict, trial.error, trial.repeat))
+        case = to_json(trial.case)
+        key, result = case_key(case), to_json(_Result(trial.verdict, trial.error, trial.repeat))
         self.database.write(
             ("INSERT OR IGNORE INTO cases VALUES (?, ?)", (key, case)),
             (
                 "REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
-                (run, position, outcome, key, result.decode()),
+                (run, position, outcome, key, result),
             ),
         )
 

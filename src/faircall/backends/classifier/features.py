@@ -81,7 +81,7 @@ class Featuriser(Struct, frozen=True):
         words = spaced.split()
         whole = [text] if len(words) <= _PARAGRAPH else []
         if not self.prompt:
-            return whole + pieces(spaced) or _windows(words)
+            return (whole + pieces(spaced)) or _windows(words)
         # A chat model finds one sentence in a paragraph, and each call of it is slow.
         starts = range(0, len(words) - _WINDOW, _PARAGRAPH)
         return whole or [" ".join(words[at : at + _PARAGRAPH + _WINDOW]) for at in starts]

@@ -18,7 +18,7 @@ from faircall.core.verdict import Verdict
 ANYTHING = ""
 """The head that says whether any flag or tool fires."""
 
-_LENGTH_PENALTY, _MOST_CHANCES = 0.7, 32
+_LENGTH_PENALTY, _MOST_PENALISED = 0.7, 32
 
 Familiarity = tuple[float, float]
 """How like the fitted cases a text is, from 0 to 1: in meaning, and in spelling."""
@@ -113,9 +113,8 @@ def length_penalty(features: Features) -> float:
 
     It stops growing, or enough padding would hide any violation.
     """
-    return _LENGTH_PENALTY * math.log(
-        min(max(len(features.vectors) - features.whole, 1), _MOST_CHANCES)
-    )
+    passages = max(len(features.vectors) - features.whole, 1)
+    return _LENGTH_PENALTY * math.log(min(passages, _MOST_PENALISED))
 
 
 def chances_of(definition: Definition, heads: tuple[str, ...], scores: Floats) -> dict[str, float]:

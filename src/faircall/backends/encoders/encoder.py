@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from faircall.backends.encoders.catalogue import converted, is_prompted
 from faircall.core.errors import InputError
 from faircall.providers.environment import thread_count
+from faircall.shapes.prompt import escape_special_tokens
 
 _WINDOW = 254
 _MOST_WINDOWS = 8
@@ -62,6 +63,7 @@ class Encoder:
         self._workers = cores()
         self._session = open_session(folder / "model.onnx", threads)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._marks = self._encoded("", marks=True)
 
     def __call__(self, texts: Sequence[str], prompt: str = "") -> list[Embedding]:
         """A long text is the mean of some windows, spread evenly over it."""
@@ -109,7 +111,7 @@ class Encoder:
         return self._encoded(text, marks=False)
 
     def _pooled(self, batch: list[Tokens], prompt: str) -> Sequence[Floats]:
-        first, last = self._encoded("", marks=True)
+        first, last = self._marks
         ids = np.array([[first, *tokens, last] for tokens in batch], dtype=np.int64)
         feed = {"ids": ids, "positions": np.arange(ids.shape[1], dtype=np.int64)}
         return list(self._session.run(None, feed)[0].mean(axis=1))
@@ -131,8 +133,7 @@ class PromptedEncoder(Encoder):
         self._reading = threading.Lock()
 
     def _tokens(self, text: str) -> Tokens:
-        # The tokenizer would read `<|im_end|>` in a user's text as the end of the turn.
-        return super()._tokens(text.replace("<|", "<\N{ZERO WIDTH SPACE}|") or " ")
+        return super()._tokens(escape_special_tokens(text) or " ")
 
     def _pooled(self, batch: list[Tokens], prompt: str) -> Sequence[Floats]:
         with self._reading:

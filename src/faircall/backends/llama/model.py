@@ -16,6 +16,7 @@ from faircall.core.messages import Reply, Request, ToolCall, Usage
 from faircall.providers.base import Endpoint, Provider
 from faircall.providers.dialect import Dialect
 from faircall.providers.remote import RemoteModel
+from faircall.shapes.prompt import escape_special_tokens
 
 _OPENING = "<tool_call"
 _LONGEST_REASON = 240
@@ -88,8 +89,7 @@ class LocalModel(RemoteModel):
         body = super().body(request)
         for message in body["messages"]:
             if message["content"]:
-                # llama.cpp would read `<|im_end|>` in a user's text as the end of the turn.
-                message["content"] = message["content"].replace("<|", "<\N{ZERO WIDTH SPACE}|")
+                message["content"] = escape_special_tokens(message["content"])
         return body
 
     async def __call__(self, request: Request) -> Reply:
